@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 
 from benchmarks.colocations import DATA, show
-from models.calibration import Calibration
+from models.calibration.folder import Calibration
 
 CASES = {
     "NO₂, 44,526 minutes of one node": ("sites/delhi", "no2"),

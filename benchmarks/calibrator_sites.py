@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks.colocations import hourly, read, serve, show
 from firmware_bridge.times import DAY, HOUR, parse_time
 from models.evaluation import metrics
-from models.training.examples import truth_for
+from models.training.data.examples import truth_for
 from models.training.fit import fit
 
 # The target, the first day of training, and how many days it lasts.

@@ -9,11 +9,11 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 
 from benchmarks.colocations import events, read, serve, show
-from models.drift import STATES
+from models.drift.states import STATES
 from models.evaluation import metrics
-from models.training.examples import truth_for
+from models.training.data.examples import truth_for
 from models.training.fit import fit
-from models.training.options import Options
+from models.training.options import TrainOptions
 
 PAIRS = [("robust", "ensemble"), ("blr", "bnn"), ("blr-log", "bnn"), ("pcr", "pcr-gpr"), ("epa", "ann")]
 
@@ -31,7 +31,7 @@ def main():
 
     rows = []
     for white, black in PAIRS:
-        served = serve(fit(nodes, reference.windows(ordinary), "pm25", Options(white, black)), extreme, "pm25")
+        served = serve(fit(nodes, reference.windows(ordinary), "pm25", TrainOptions(white, black)), extreme, "pm25")
         drifted = np.isin(served.drift, [i for i, drift in enumerate(STATES) if drift.state == "drifted"])
         inside = metrics.coverage(y[smoke], served.low[smoke], served.high[smoke])
         more = {"in the interval, %": inside, "nodes drifted": (drifted & smoke).any(axis=1).sum()}

@@ -14,9 +14,9 @@ from firmware_bridge.block import join
 from firmware_bridge.fields import TARGETS
 from firmware_bridge.resample import coarsen
 from firmware_bridge.times import HOUR
-from gateway import files
+from gateway.offline import files
+from models.calibration.registry import Registry
 from models.core import Core
-from models.library import Library
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 if not DATA.is_dir():
@@ -42,9 +42,9 @@ def events(folder, time):
 
 def serve(calibrations, nodes, target):
     """The core's estimates, with a row for each node in sorted order."""
-    library = Library(None)
-    library.chains = {(node, t): [calibrations[node]] * (t == target) for node in nodes.nodes for t in TARGETS}
-    return Core(library).step(nodes).estimates[target]
+    registry = Registry(None)
+    registry.chains = {(node, t): [calibrations[node]] * (t == target) for node in nodes.nodes for t in TARGETS}
+    return Core(registry).step(nodes).estimates[target]
 
 
 def hourly(nodes, **arrays):

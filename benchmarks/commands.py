@@ -12,8 +12,8 @@ from benchmarks.files import MEASURE, START
 from firmware_bridge.tables.write import Coded, write_header, write_rows
 from firmware_bridge.times import DAY, HOUR, MINUTE, format_time
 from gateway.demo import air
-from tests.rig import AIR
-from tests.test_operator import env_file
+from tests.e2e.test_operator import env_file
+from tests.support.rig import AIR
 
 STATIONS = 5
 

@@ -20,11 +20,11 @@ import psutil
 
 from firmware_bridge.block import Block
 from firmware_bridge.times import DAY, HOUR, MINUTE, parse_time
-from gateway.clock import Clock
-from gateway.environment import parse_settings
-from gateway.recorder import Recorder
-from gateway.store.ledger import Entry
-from tests.rig import Rig, free_port
+from gateway.config.environment import parse_settings
+from gateway.daemon.clock import Clock
+from gateway.daemon.recorder import Recorder
+from gateway.store.store import NewMessage
+from tests.support.rig import Rig, free_port
 
 LINE = {"pm25_cf1": 20, "pm25_atm": 19, "pm10_cf1": 26, "no2_we_mv": 231, "no2_ae_mv": 224}
 LINE |= {"o3_we_mv": 260, "o3_ae_mv": 240, "temp_c": 21, "rh_pct": 48}
@@ -48,8 +48,8 @@ def record(recorder, times, length=MINUTE):
         block = Block(nodes, np.array([start]), np.full(len(nodes), length), np.full((len(nodes), 1), 60), fields)
         health = json.dumps({"ports": dict.fromkeys(nodes, "x" * 70), "protocol": "5", "time": start})
         recorder.record(start, block, [], {"benchmark": health})
-        for message in recorder.ledger.outbox.take(0):
-            recorder.ledger.outbox.answer(message, True, 0)
+        for message in recorder.store.outbox.take(0):
+            recorder.store.outbox.answer(message, True, 0)
         if recorder.checkpoint_is_due:
             recorder.checkpoint()
 
@@ -61,15 +61,17 @@ def fill(rig, days):
         Clock().now() // HOUR * HOUR,
     )
     record(recorder, range(0, HOUR, MINUTE))
-    hour = [(m.node, m.time, json.loads(m.payload)) for m in recorder.ledger.since(0) if m.kind == "reading"]
+    hour = [(m.node, m.time, json.loads(m.payload)) for m in recorder.store.since(0) if m.kind == "reading"]
     rig.state.mkdir()
     recorder = Recorder(parse_settings(rig.env))
     for day in range(end - days * DAY, end, DAY):
         entries = []
         for start in range(day, day + DAY, HOUR):
             stamps = np.datetime_as_string((start + np.arange(0, HOUR, MINUTE)).astype("M8[ms]"), "s", "UTC").tolist()
-            entries += [Entry(node, "reading", start + t, c | {"time": stamps[t // MINUTE]}) for node, t, c in hour]
-        recorder.ledger.record(entries, {})
+            entries += [
+                NewMessage(node, "reading", start + t, c | {"time": stamps[t // MINUTE]}) for node, t, c in hour
+            ]
+        recorder.store.record(entries, {})
     recorder.close()
     return days * 24 * len(hour)
 
@@ -119,9 +121,9 @@ def writes_and_memory():
         rig.state.mkdir()
         recorder = Recorder(parse_settings(rig.env | {"AQGATE_WINDOW_SECONDS": "60"}))
         record(recorder, range(0, 15 * DAY, HOUR), HOUR)  # until every history is full
-        written, size = process.io_counters().write_chars, recorder.ledger.size
+        written, size = process.io_counters().write_chars, recorder.store.size
         record(recorder, range(15 * DAY, 16 * DAY, MINUTE))
-        written, size = process.io_counters().write_chars - written, recorder.ledger.size - size
+        written, size = process.io_counters().write_chars - written, recorder.store.size - size
         print(
             f"10 nodes write {written / 1e6:.0f} MB a day, and the store grows {size * 730 / 1e9:.1f} GB in two years"
         )

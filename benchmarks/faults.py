@@ -10,12 +10,12 @@ from benchmarks.colocations import DATA, read, show
 from firmware_bridge.block import join
 from firmware_bridge.fields import TARGETS, senses
 from firmware_bridge.resample import coarsen
-from firmware_bridge.tables.options import Options
+from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.read import Reader
 from firmware_bridge.times import DAY, HOUR, MINUTE, WEEK, format_time, parse_time
+from models.calibration.registry import NodeProfile, Registry
 from models.core import Core
-from models.drift import STATES
-from models.library import Library, NodeProfile
+from models.drift.states import STATES
 from models.training.fit import fit
 
 TRIALS = 60
@@ -23,15 +23,15 @@ FLEETS = ("virginia", "denver-globeville", "ispra")
 
 
 def nodes_in(path):
-    return join(list(Reader([DATA / path], Options(), say=lambda _: None).blocks(MINUTE)))
+    return join(list(Reader([DATA / path], ReadOptions(), say=lambda _: None).blocks(MINUTE)))
 
 
 def outcome_of(block, calibrations=None, target=None, site=None):
-    library = Library(None, dict.fromkeys(block.nodes, NodeProfile(site=site)))
-    library.load(block.nodes)
+    registry = Registry(None, dict.fromkeys(block.nodes, NodeProfile(site=site)))
+    registry.load(block.nodes)
     if calibrations:
-        library.chains = {(node, t): [calibrations[node]] * (t == target) for node in block.nodes for t in TARGETS}
-    return Core(library).step(block)
+        registry.chains = {(node, t): [calibrations[node]] * (t == target) for node in block.nodes for t in TARGETS}
+    return Core(registry).step(block)
 
 
 def faulty(outcome):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from firmware_bridge.tables.options import Options
+from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.read import Reader
 from firmware_bridge.tables.write import Coded, write_header, write_rows
 from firmware_bridge.times import MINUTE
@@ -53,7 +53,7 @@ def beside_pandas(path):
     import pandas as pd
 
     def read():
-        for _ in Reader([path], Options(), lambda line: None).blocks(MINUTE):
+        for _ in Reader([path], ReadOptions(), lambda line: None).blocks(MINUTE):
             pass
 
     def read_with_pandas():

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gateway.commands.map import score_table
+from gateway.cli.map import score_table
 
 KRAKOW = Path(__file__).resolve().parents[2] / "shared/data/network/krakow"
 INPUTS = [KRAKOW / "nodes.csv.gz", "--reference", KRAKOW / "reference.csv", "--locations", KRAKOW / "locations.csv"]

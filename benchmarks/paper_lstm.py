@@ -5,11 +5,11 @@ The day-care data is not public, so these are outdoor sites, cut to the paper's 
 
 from benchmarks.colocations import hourly, read, serve, show
 from firmware_bridge.times import DAY
+from models.calibration.manifest import Calendar
 from models.evaluation import metrics
-from models.manifest import Calendar
-from models.training.examples import truth_for
+from models.training.data.examples import truth_for
 from models.training.fit import fit
-from models.training.options import Options
+from models.training.options import TrainOptions
 
 SITES = {
     "denver-globeville": "America/Denver",
@@ -27,7 +27,11 @@ def main():
         nodes = nodes.for_nodes([max(nodes.nodes)]).between(0, nodes.time[0] + 86 * DAY)
         until = nodes.time[int(0.8 * len(nodes.time))]
         key = next(name for name in nodes.fields if name.startswith("pm25_"))
-        choices = Options("mlr", "ann", inputs=[key]), Options("mlr", "lstm", calendar=Calendar(zone=zone)), Options()
+        choices = (
+            TrainOptions("mlr", "ann", inputs=[key]),
+            TrainOptions("mlr", "lstm", calendar=Calendar(zone=zone)),
+            TrainOptions(),
+        )
         fitted = [fit(nodes.between(0, until), reference, "pm25", options) for options in choices]
         simple, paper, default = (serve(calibrations, nodes, "pm25") for calibrations in fitted)
         values = {"simple": simple.white, "multiple": paper.white, "lstm": paper.black, "default": default.value}

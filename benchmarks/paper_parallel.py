@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.colocations import events, read, serve, show
-from models.drift import BEYOND, STATES
+from models.drift.states import BEYOND, STATES
 from models.evaluation import metrics
-from models.training.examples import truth_for
+from models.training.data.examples import truth_for
 from models.training.fit import fit
-from models.training.options import Options
+from models.training.options import TrainOptions
 
 
 def unit(data, index, minutes=slice(None)):
@@ -38,7 +38,7 @@ def main():
     tables = {"R": [], "MAE": []}
     for name, training, (nodes, reference) in scenarios():
         plain, bayesian, default = (
-            serve(fit(*training, "pm25", Options(*pair)), nodes, "pm25")
+            serve(fit(*training, "pm25", TrainOptions(*pair)), nodes, "pm25")
             for pair in (("mlr", "ann"), ("blr", "bnn"), ("robust", "ensemble"))
         )
         values = {"raw": nodes.fields["pm25_raw"], "mlr": plain.white, "ann": plain.black, "blr": bayesian.white}

@@ -15,14 +15,19 @@ from sklearn.svm import SVR
 from benchmarks.colocations import read, show
 from firmware_bridge.times import HOUR
 from models.evaluation import metrics
-from models.training import default, linear, networks, priors, process
-from models.training.examples import Periods, examples, truth_for
-from models.training.inputs import plain_inputs
-from models.training.options import Options
+from models.training.data.examples import Periods, examples, truth_for
+from models.training.data.inputs import plain_inputs
+from models.training.estimators import default, gaussian_process, linear, networks, priors
+from models.training.options import TrainOptions
 
 TARGETS = ("pm25", "pm10", "co", "no2", "so2", "o3")
 WEEKS, WEEK_HOURS = 5, 168
-FITS = {"pcr": linear.fit_pcr, "ann": networks.fit_ann, "gpr": process.fit_gpr, "pcr-gpr": process.fit_pcr_gpr}
+FITS = {
+    "pcr": linear.fit_pcr,
+    "ann": networks.fit_ann,
+    "gpr": gaussian_process.fit_gpr,
+    "pcr-gpr": gaussian_process.fit_pcr_gpr,
+}
 
 
 def table_for(nodes, reference, target, options):
@@ -59,7 +64,9 @@ def main():
     for forward in (False, True):
         rows = []
         for target in TARGETS:
-            table, usual = (table_for(nodes, reference, target, Options(inputs=i)) for i in (list(nodes.fields), ()))
+            table, usual = (
+                table_for(nodes, reference, target, TrainOptions(inputs=i)) for i in (list(nodes.fields), ())
+            )
             starts = np.arange(1, WEEKS + 1) * (len(table) - WEEK_HOURS - 1) // WEEKS
             weeks = [predictions(table, usual, start, forward) for start in starts]
             values = {name: np.concatenate([week[name] for week in weeks]).clip(0) for name in weeks[0]}

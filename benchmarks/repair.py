@@ -14,11 +14,11 @@ from firmware_bridge.block import Block
 from firmware_bridge.fields import TARGETS, senses
 from firmware_bridge.resample import coarsen
 from firmware_bridge.times import DAY, HOUR, WEEK, parse_time
-from gateway.replay_repair import FileFeed, Repairing
+from gateway.offline.replay import FileFeed, Repairing
+from models.calibration.registry import Registry
 from models.core import Core
-from models.drift import STATES
-from models.library import Library
-from models.repair.options import RepairRules
+from models.drift.states import STATES
+from models.repair.rules import RepairRules
 from models.training.fit import fit
 
 SITES = sorted(path.name for path in (DATA / "sites").iterdir())
@@ -36,10 +36,10 @@ class Site:
     calibrations: dict
 
     def start(self, reference=None, rules=LIGHT, remote=False, delay=DAY):
-        library, feed = Library(None), FileFeed(reference or self.reference, delay, remote, rules)
+        registry, feed = Registry(None), FileFeed(reference or self.reference, delay, remote, rules)
         names = self.nodes.nodes
-        library.chains = {(n, t): [self.calibrations[n]] * (t == self.target) for n in names for t in TARGETS}
-        repairing = Repairing(Core(library, repair=rules), feed)
+        registry.chains = {(n, t): [self.calibrations[n]] * (t == self.target) for n in names for t in TARGETS}
+        repairing = Repairing(Core(registry, repair=rules), feed)
         for node in names:
             repairing.place(node)
         return repairing
@@ -190,8 +190,8 @@ def watch():
 
 
 def _copy(repairing):
-    library = repairing.core.library
-    shared = [library, repairing.feed, repairing.values, *repairing.values]
+    registry = repairing.core.registry
+    shared = [registry, repairing.feed, repairing.values, *repairing.values]
     return deepcopy(repairing, {id(part): part for part in shared})
 
 

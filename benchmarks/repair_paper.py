@@ -9,10 +9,10 @@ from benchmarks.colocations import show
 from benchmarks.repair import site
 from firmware_bridge.times import DAY, HOUR, WEEK, format_time
 from models.evaluation.metrics import uncertainty
-from models.repair.methods import Paper
-from models.repair.options import PAPER_METHODS, RepairRules
+from models.repair.rules import PAPER_METHODS, RepairRules
+from models.training.drift_paper.methods import Paper
 from models.training.fit import fit
-from models.training.options import Options
+from models.training.options import TrainOptions
 
 LIMIT, HIGHEST_LEVEL, LEAST_HOURS, WEEKS_SHOWN = 25, 200, 48, 8
 
@@ -39,7 +39,7 @@ def crossing(one, rows):
 
 def once(one, methods, alert, colocation):
     """Each method applied once at the alert, with no trial, as in the paper."""
-    paper = Paper(one.nodes, one.reference, one.target, Options(), alert, colocation)
+    paper = Paper(one.nodes, one.reference, one.target, TrainOptions(), alert, colocation)
     return {method: replace(one, calibrations=paper.fit(method, one.nodes.nodes)).frozen() for method in methods}
 
 

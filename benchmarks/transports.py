@@ -6,8 +6,8 @@ import time
 import psutil
 
 from benchmarks.daemon import LINE, rig_of
-from tests.test_ble import PROFILES, Radio
-from tests.test_network import serve_http
+from tests.e2e.test_ble import PROFILES, Radio
+from tests.e2e.test_network import serve_http
 
 WINDOW, MEASURED_SECONDS = 10, 20
 TEXT = json.dumps(LINE)

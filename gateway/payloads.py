@@ -9,7 +9,7 @@ from typing_extensions import TypedDict  # pydantic reads typing's only from Pyt
 
 from firmware_bridge.block import Floats
 from firmware_bridge.times import format_time
-from models.drift import STATES
+from models.drift.states import STATES
 from models.estimates import Estimates, Outcome
 from models.events import Event
 from models.indices import EUROPEAN_NAMES

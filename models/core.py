@@ -1,7 +1,7 @@
 """The one core: a Block of Windows in, Estimates and Events out.
 
 `step` does no I/O and reads no clock. All that it remembers is in `state` and `repairer`, and any chunking of the same
-windows gives the same output, so `run`, `replay` and `evaluate` cannot disagree. Call `library.load` for a node before
+windows gives the same output, so `run`, `replay` and `evaluate` cannot disagree. Call `registry.load` for a node before
 its first block; with a station or a node log, cut long blocks with `pieces`.
 """
 
@@ -15,19 +15,20 @@ import numpy as np
 from firmware_bridge.block import Block, Floats, Ints, Mask
 from firmware_bridge.fields import TARGETS, senses
 from firmware_bridge.times import DAY, HOUR
-from models import drift, monitors, neighbours
-from models.calibration import Calibration
-from models.checks import Checked, check
+from models.calibration.folder import Calibration
+from models.calibration.manifest import PREDICTION
+from models.calibration.registry import Registry
+from models.drift import monitors, neighbours
+from models.drift import states as drift
 from models.estimates import INTERVAL_STDS, Estimates, Outcome
 from models.events import Event, flag_events
 from models.features import Features
 from models.inference import Answers, candidates, infer
-from models.library import Library
-from models.manifest import PREDICTION
-from models.repair.lane import Corrected
-from models.repair.options import RepairRules
+from models.qc.checks import Checked, check
+from models.repair.online.corrector import Corrected
+from models.repair.refit.scheduler import Trials
 from models.repair.repairer import Repairer
-from models.repair.trials import Trials
+from models.repair.rules import RepairRules
 from models.state import State
 from models.switch import SwitchRules, switch
 
@@ -47,35 +48,35 @@ def prepare(state: State, block: Block, also_remembered: Iterable[str] = ()) -> 
 class Core:
     def __init__(
         self,
-        library: Library,
+        registry: Registry,
         rules: SwitchRules | None = None,
         state: State | None = None,
         repair: RepairRules | None = None,
     ) -> None:
-        self.library, self.rules, self.state = library, rules or SwitchRules(), state or State()
-        self.repairer = Repairer(library, repair or RepairRules())
+        self.registry, self.rules, self.state = registry, rules or SwitchRules(), state or State()
+        self.repairer = Repairer(registry, repair or RepairRules())
         self.trials = Trials(self.repairer)
         self._heeded: tuple[int, int] | None = None  # how many of the log's entries, and for how many nodes
         self._is_repairing = False
 
     def pieces(self, block: Block) -> Iterator[Block]:
         """Calibrations change between steps, so a long block is cut at the log's entries and repair's midnights."""
-        cuts = self.library.log.times
-        stations = (profile.station for profile in self.library.settings.values())
-        if self.repairer.rules.mode != "off" and (self.library.log.entries or any(stations)):
+        cuts = self.registry.log.times
+        stations = (profile.station for profile in self.registry.settings.values())
+        if self.repairer.rules.mode != "off" and (self.registry.log.entries or any(stations)):
             cuts = [*cuts, *np.unique(block.time // DAY * DAY).tolist()]
         edges = np.unique([0, *np.searchsorted(block.time, cuts), len(block.time)])
         return (block.windows(slice(start, end)) for start, end in pairwise(edges))
 
     def begin(self, block: Block) -> None:
         """The first part of `step`. Call it ahead to refit inline, so that a challenger starts with the block."""
-        state, library, time = self.state, self.library, int(block.time[0])
+        state, registry, time = self.state, self.registry, int(block.time[0])
         if newcomers := set(block.nodes).difference(state.nodes):
             state.set_nodes([*state.nodes, *sorted(newcomers)])
-        if (heeded := (bisect_right(library.log.times, time), len(state.nodes))) != self._heeded:
+        if (heeded := (bisect_right(registry.log.times, time), len(state.nodes))) != self._heeded:
             self._heeded = heeded
-            library.move_to(time)
-            monitors.forget_former_lives(state, library)
+            registry.move_to(time)
+            monitors.forget_former_lives(state, registry)
             self.repairer.follow_log()
             self._is_repairing = self.repairer.has_work(state.nodes)
         self.trials.begin(time)
@@ -86,7 +87,7 @@ class Core:
         raw = block.for_nodes(state.nodes)
         block = replace(raw, time=self._never_back(raw.time), fields=raw.fields | self._constants(raw))
 
-        chains = {target: candidates(self.library, state.nodes, target) for target in TARGETS}
+        chains = {target: candidates(self.registry, state.nodes, target) for target in TARGETS}
         checked, features = prepare(state, block, _with_history(c for chain in chains.values() for c, _ in chain))
         flags, estimates = dict(checked.block.flags), {}
         events: list[Event] = []
@@ -114,12 +115,12 @@ class Core:
     def _constants(self, block: Block) -> dict[str, Floats]:
         constants: dict[str, Floats] = {}
         for row, node in enumerate(block.nodes):
-            for name, value in self.library.profile(node).constants.items():
+            for name, value in self.registry.profile(node).constants.items():
                 constants.setdefault(name, np.full(block.shape, np.nan))[row] = value
         return constants
 
     def _could_sense(self, target: str, block: Block) -> bool:
-        served = target in PROMISED_TARGETS or target in self.library.trained_targets
+        served = target in PROMISED_TARGETS or target in self.registry.trained_targets
         return served and any(senses(target, name) for name in block.fields)
 
     def _sensed(self, target: str, chain: list[tuple[Calibration, Ints]], block: Block) -> Mask:
@@ -142,12 +143,12 @@ class Core:
         mean: Floats = np.where(by_white, answers.white, answers.black)
         reach: Floats = INTERVAL_STDS * np.where(by_white, answers.white_std, answers.black_std)
 
-        distances = monitors.shift_distances(state, self.library, target, features, mean)
+        distances = monitors.shift_distances(state, self.registry, target, features, mean)
         verdicts = {drift.HANDED_OVER: switched.tripped, drift.BEYOND: switched.drifted}
         verdicts[drift.SHIFTED] = monitors.shifted(state, target, distances, mean.shape)
-        if sites := monitors.sites(self.library, state.nodes):
+        if sites := monitors.sites(self.registry, state.nodes):
             verdicts[drift.PARTED] = answered & monitors.gain_changed(
-                state, self.library, target, features, mean, sites
+                state, self.registry, target, features, mean, sites
             )
         corrected = None
         if self._is_repairing:
@@ -172,8 +173,8 @@ class Core:
 
     def _explain_fallbacks(self, target: str, answers: Answers, sensed: Mask) -> None:
         nodes, everyone = self.state.nodes, np.arange(len(sensed))
-        broken = np.array([[(node, target) in self.library.problems] for node in nodes])
-        uncalibrated = np.array([[not self.library.chains[node, target]] for node in nodes])
+        broken = np.array([[(node, target) in self.registry.problems] for node in nodes])
+        uncalibrated = np.array([[not self.registry.chains[node, target]] for node in nodes])
         answers.flag(f"calibration_fallback:{target}", everyone, sensed & broken)
         answers.flag(f"no_calibration:{target}", everyone, sensed & uncalibrated)
         answers.flag(f"no_input:{target}", everyone, sensed & ~uncalibrated & (answers.served < 0))

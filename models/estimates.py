@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from firmware_bridge.block import Block, Floats, Ints, Mask
-from models.calibration import Calibration
+from models.calibration.folder import Calibration
 from models.events import Event
 
 INTERVAL_STDS = 1.645  # 90 %

@@ -7,8 +7,8 @@ import numpy as np
 
 from firmware_bridge.block import Block, Floats, Ints
 from firmware_bridge.times import HOUR, MINUTE, SECOND
+from models.calibration.manifest import LONGEST_HISTORY_S, Calendar, Input
 from models.history import History
-from models.manifest import LONGEST_HISTORY_S, Calendar, Input
 from models.state import State
 
 # Inputs that reach back this far at most move on every ten minutes; longer ones move on the hour.

@@ -7,12 +7,12 @@ import numpy as np
 from firmware_bridge.block import Floats, Ints, Mask
 from firmware_bridge.fields import senses
 from firmware_bridge.times import SECOND
-from models.calibration import Calibration, CalibrationError
-from models.checks import Checked
+from models.calibration.folder import Calibration, CalibrationError
+from models.calibration.manifest import PREDICTION, Input
+from models.calibration.registry import Registry
 from models.features import FINE_BIN, FINE_REACH, Features
 from models.history import History
-from models.library import Library
-from models.manifest import PREDICTION, Input
+from models.qc.checks import Checked
 
 # Flags that cast doubt on a value when they name one of its inputs, and so widen its interval.
 DOUBTS = ("warm_up", "saturated", "fault_stuck", "fault_cell", "fault_channel")
@@ -39,12 +39,12 @@ class Answers:
             self.flags.setdefault(name, np.zeros(self.served.shape, bool))[rows] |= raised
 
 
-def candidates(library: Library, nodes: list[str], target: str) -> list[tuple[Calibration, Ints]]:
+def candidates(registry: Registry, nodes: list[str], target: str) -> list[tuple[Calibration, Ints]]:
     """Each calibration with the rows of the nodes that it may serve, in an order that suits every node's chain."""
     rows: dict[Calibration, list[int]] = {}
     depth: dict[Calibration, int] = {}
     for row, node in enumerate(nodes):
-        for place, calibration in enumerate(library.chains[node, target]):
+        for place, calibration in enumerate(registry.chains[node, target]):
             rows.setdefault(calibration, []).append(row)
             depth[calibration] = max(depth.get(calibration, 0), place)
     return [(calibration, np.array(rows[calibration])) for calibration in sorted(rows, key=depth.__getitem__)]

@@ -12,7 +12,7 @@ import numpy as np
 
 from firmware_bridge.block import Block, Mask
 from firmware_bridge.times import HOUR, MINUTE
-from models.calibration import Calibration
+from models.calibration.folder import Calibration
 from models.features import FINE_BIN
 from models.history import History
 from models.inference import Answers

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from firmware_bridge import plantower
+from firmware_bridge.protocols import plantower
 from firmware_bridge.times import DAY, MINUTE, parse_time
 from gateway import payloads
-from gateway.assembly import build_core
+from gateway.config.environment import parse_settings
 from gateway.demo import air
-from gateway.environment import parse_settings
+from gateway.pipeline import build_core
 from gateway.store.windows import blocks
 from models.training.fit import fit
-from tests.rig import Rig
+from tests.support.rig import Rig
 
 CELL = {"no2_cell": "no2-a43f", "no2_we_zero_mv": 200, "no2_ae_zero_mv": 210, "no2_mv_per_ppb": 0.25}
 READINGS = 20

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import least_squares
 
-from models.calibration import Calibration, open_graph, sha256
+from models.calibration.folder import Calibration, open_graph, sha256
+from models.calibration.manifest import PREDICTION, Box, Input, KeyInput, Manifest
+from models.calibration.registry import STOCK
 from models.estimates import INTERVAL_STDS
-from models.library import STOCK
-from models.manifest import PREDICTION, Box, Input, Key, Manifest
-from models.training import formulas
-from models.training.graph import Graph
+from models.training.estimators import formulas
+from models.training.onnx.graph import Graph
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "sites"
 SITES = {"virginia": "pm25_cf1", "denver-globeville": "pm25_raw", "denver-njh": "pm25_raw"}
@@ -101,7 +101,7 @@ def pm25_calibration(field, hours, scores):
         inputs=[Input(name=field, field=field), Input(name="rh_pct", field="rh_pct", optional=True)],
         white=Box(kind="epa", sha256=sha256(white)),
         black=Box(kind="bounded correction", sha256=sha256(black), details={"weights": weights.round(4).tolist()}),
-        key=Key(
+        key=KeyInput(
             field=field,
             seen=(0, round(hours.raw.max())),
             quantiles=np.percentile(hours.raw, PERCENTILES).round(2).tolist(),
@@ -130,7 +130,7 @@ def no2_calibration(cell):
         inputs=[Input(name=name, field=name, optional=name == "temp_c") for name in names],
         white=box,
         black=box,
-        key=Key(field=PREDICTION, seen=ordinary, quantiles=np.linspace(*ordinary, 101).tolist()),
+        key=KeyInput(field=PREDICTION, seen=ordinary, quantiles=np.linspace(*ordinary, 101).tolist()),
         residual_limit=100,
         note=f"Alphasense AAN 803 for the {cell.upper()}. There are no data to fit a black box to.",
     )

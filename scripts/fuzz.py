@@ -13,13 +13,13 @@ import atheris
 
 with atheris.instrument_imports(include=["firmware_bridge", "gateway"]):
     from firmware_bridge.errors import InputError
-    from firmware_bridge.formats import JSON_FORMATS, PLANTOWER_MODELS, JsonFormat
-    from firmware_bridge.json_lines import JsonDecoder
-    from firmware_bridge.keys import KeyMap
-    from firmware_bridge.plantower import PlantowerDecoder, encode
-    from firmware_bridge.tables.options import Options
+    from firmware_bridge.protocols.formats import JSON_FORMATS, PLANTOWER_MODELS, JsonFormat
+    from firmware_bridge.protocols.json_lines import JsonDecoder
+    from firmware_bridge.protocols.keys import KeyMap
+    from firmware_bridge.protocols.plantower import PlantowerDecoder, encode
+    from firmware_bridge.tables.options import ReadOptions
     from firmware_bridge.tables.read import Reader
-    from gateway.environment import parse_settings, read_env_file
+    from gateway.config.environment import parse_settings, read_env_file
 
 SCRATCH = tempfile.TemporaryDirectory()
 INPUT = Path(SCRATCH.name, "input.csv")
@@ -72,7 +72,7 @@ def fuzz_settings(data):
 def fuzz_table(data):
     INPUT.write_bytes(data)
     with contextlib.suppress(InputError):
-        list(Reader([INPUT], Options(timezone="Europe/Paris"), say=lambda _: None).blocks(60_000))
+        list(Reader([INPUT], ReadOptions(timezone="Europe/Paris"), say=lambda _: None).blocks(60_000))
 
 
 if __name__ == "__main__":

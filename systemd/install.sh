@@ -42,7 +42,7 @@ python3 -m venv "$release"
 [ -e "$settings" ] || install -m 600 "$source/systemd/aqgate.env.example" "$settings"
 "$release/bin/python" -P -c '
 import pathlib, sys
-import gateway.daemon, gateway.environment as environment
+import gateway.daemon.loop, gateway.config.environment as environment
 try:
     environment.parse_settings(environment.read_env_file(pathlib.Path(sys.argv[1])))
 except environment.InputError as error:

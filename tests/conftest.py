@@ -23,7 +23,7 @@ def shared():
 @pytest.fixture
 def aqgate(capsys):
     """Runs a command in this process, checks its exit status, and returns what it printed (`.out`, `.err`)."""
-    from gateway.cli import main
+    from gateway.cli.main import main
 
     def run(*words, status=0):
         capsys.readouterr()
@@ -37,7 +37,7 @@ def aqgate(capsys):
 
 @pytest.fixture
 def rig(tmp_path):
-    from tests.rig import Rig
+    from tests.support.rig import Rig
 
     with Rig(tmp_path) as rig:
         yield rig

@@ -8,7 +8,7 @@ import numpy as np
 from firmware_bridge.block import Ints, Mask
 from firmware_bridge.errors import InputError
 from firmware_bridge.tables.exports import Export
-from firmware_bridge.tables.options import Options
+from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.spellings import Parts, take_apart, wall_clock
 from firmware_bridge.tables.write import Coded
 from firmware_bridge.tables.zones import offsets, parse_zone
@@ -17,11 +17,11 @@ from firmware_bridge.times import DAY
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 
-class Clock:
+class StampReader:
     """Reads one file's stamps. `zone`, `order` and `stamps` are what its kind or its header implies."""
 
     def __init__(
-        self, options: Options, export: Export, zone: str | None, order: str | None, stamps: str | None
+        self, options: ReadOptions, export: Export, zone: str | None, order: str | None, stamps: str | None
     ) -> None:
         self._options, self._export = options, export
         self._zone = parse_zone(name) if (name := options.timezone or zone) else None

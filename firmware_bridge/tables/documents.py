@@ -10,13 +10,13 @@ from itertools import islice
 from typing import Any, TextIO
 
 from firmware_bridge.errors import InputError
-from firmware_bridge.tables.options import Options
+from firmware_bridge.tables.options import ReadOptions
 
 LARGEST_JSON = 16 * 2**20
 _ROWS_TRIED = 300  # a sheet without a number in these holds notes
 
 
-def sheet_rows(file: io.BufferedReader, options: Options, stack: ExitStack) -> Iterator[list[str]]:
+def sheet_rows(file: io.BufferedReader, options: ReadOptions, stack: ExitStack) -> Iterator[list[str]]:
     import openpyxl
 
     stack.enter_context(warnings.catch_warnings(action="ignore", category=UserWarning))  # about styles

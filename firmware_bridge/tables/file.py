@@ -9,13 +9,13 @@ import numpy as np
 from firmware_bridge.block import Floats, Ints, Mask
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import SECOND_CHANNEL, TARGETS, senses
-from firmware_bridge.tables.clock import Clock
+from firmware_bridge.tables.clock import StampReader
 from firmware_bridge.tables.header import find_header, joined
-from firmware_bridge.tables.layout import Layout
+from firmware_bridge.tables.layout import TableLayout
 from firmware_bridge.tables.losses import Losses, listing
 from firmware_bridge.tables.names import GIVEN, POLLUTANTS, is_measured, key, units_of
 from firmware_bridge.tables.numbers import is_number
-from firmware_bridge.tables.options import Options
+from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.sources import Body, Chunk, Table
 from firmware_bridge.tables.spool import Rows
 from firmware_bridge.tables.values import Values
@@ -50,12 +50,12 @@ def _blames(flags: str, field: str) -> bool:
 class TableFile:
     """`nodes` numbers the nodes of all the files of one read, and grows."""
 
-    def __init__(self, table: Table, options: Options, name: str | None, nodes: dict[str, int]) -> None:
+    def __init__(self, table: Table, options: ReadOptions, name: str | None, nodes: dict[str, int]) -> None:
         self._table, self._options, self._nodes = table, options, nodes
-        self.layout = Layout(find_header(table.head), options)
+        self.layout = TableLayout(find_header(table.head), options)
         self.is_named = self.layout.node is not None or any(series.meaning.node for series in self.layout.series)
         self.name = node_name(name or ("reference" if self.layout.role == "reference" else "node"))
-        self.clock = Clock(options, self.layout.export, *self.layout.hints())
+        self.clock = StampReader(options, self.layout.export, *self.layout.hints())
         self._losses = Losses()
         self._values = Values(self.layout, options, self._losses)
         self._periods: set[str] = set()

@@ -9,7 +9,7 @@ import numpy as np
 from firmware_bridge.errors import InputError
 from firmware_bridge.tables.names import key, recognise
 from firmware_bridge.tables.numbers import is_number
-from firmware_bridge.tables.options import Options
+from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.sources import HEAD_ROWS, MOST_COLUMNS, Line
 from firmware_bridge.tables.spellings import take_apart
 from firmware_bridge.tables.write import Coded
@@ -50,7 +50,7 @@ def find_header(head: list[Line]) -> Header:
     return Header(names, units + [""] * (len(names) - len(units)), head[first][0], sample)
 
 
-def time_columns(header: Header, options: Options) -> list[int]:
+def time_columns(header: Header, options: ReadOptions) -> list[int]:
     """One column of whole stamps, a date and a clock, or a column for each part."""
     keys = [key(name) for name in header.names]
     whole, dates, clocks = [], [], []

@@ -20,7 +20,7 @@ from firmware_bridge.tables.names import (
     recognise,
     slug,
 )
-from firmware_bridge.tables.options import Options, Role
+from firmware_bridge.tables.options import ReadOptions, Role
 
 _ESTIMATE = re.compile(rf"({'|'.join(TARGETS)})_({'|'.join(ESTIMATE_PARTS)}|basis|cause)")
 _COMPANION = re.compile(r"(.+?)[ _.-]+(qc|qa|qc[ _]flag|flag|status|valid|validity|units?)\s*", re.IGNORECASE)
@@ -29,7 +29,7 @@ _NO_VALUES = {*ROLES, "time", "skip"}
 
 
 @dataclass
-class Series:
+class ColumnSeries:
     """A column of values, with the columns that give its unit and its quality."""
 
     column: int
@@ -38,8 +38,8 @@ class Series:
     qc: list[int] = field(default_factory=list)
 
 
-class Layout:
-    def __init__(self, header: Header, options: Options) -> None:
+class TableLayout:
+    def __init__(self, header: Header, options: ReadOptions) -> None:
         self.header, self._options = header, options
         self.export = identify([*header.names, *header.sample[0]]) or Export("", "")
         # As `export` and `replay` write it. A node's own field may then be called anything, such as `valid`.
@@ -151,16 +151,16 @@ class Layout:
             return None
         return replace(meaning, field=f"{name}_raw") if name in POLLUTANTS else meaning
 
-    def _series(self) -> list[Series]:
+    def _series(self) -> list[ColumnSeries]:
         if self.parameter is not None:
-            return [Series(column, self.meanings[column]) for column in self._best("value")]
+            return [ColumnSeries(column, self.meanings[column]) for column in self._best("value")]
         side_by_side = any(meaning.node for meaning in self.meanings)
-        chosen: dict[tuple[str, str], Series] = {}
+        chosen: dict[tuple[str, str], ColumnSeries] = {}
         wanted = [(column, m) for column, meaning in enumerate(self.meanings) if (m := self._as_wanted(meaning))]
         for column, meaning in sorted(wanted, key=lambda pair: -pair[1].rank):
             if side_by_side and meaning.rank < GIVEN and not is_measured(meaning.field):
                 continue
-            rival = chosen.setdefault((meaning.node, meaning.field), Series(column, meaning))
+            rival = chosen.setdefault((meaning.node, meaning.field), ColumnSeries(column, meaning))
             if rival.column != column and rival.meaning.rank == meaning.rank and is_measured(meaning.field):
                 raise InputError(
                     f"columns {rival.column + 1} and {column + 1} ({self.header.names[column].strip()}) both hold "

@@ -7,13 +7,13 @@ from pathlib import Path
 from firmware_bridge.errors import InputError
 from firmware_bridge.tables.header import Header
 from firmware_bridge.tables.names import key
-from firmware_bridge.tables.options import Options
+from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.sources import Body, Chunk, Table, open_table
 
 
 @contextmanager
 def named_table(
-    path: Path, options: Options, headers: Mapping[str, tuple[str, ...]], needed: tuple[str, ...]
+    path: Path, options: ReadOptions, headers: Mapping[str, tuple[str, ...]], needed: tuple[str, ...]
 ) -> Iterator[tuple[Table, Header, dict[str, int]]]:
     """`headers` gives each column's names, best first. Errors raised inside get the file's name."""
     try:

@@ -8,7 +8,7 @@ import numpy as np
 
 from firmware_bridge.block import Floats, Mask
 from firmware_bridge.errors import InputError
-from firmware_bridge.tables.options import Options
+from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.write import Coded
 
 _BLANKS = {"", "na", "n/a", "nan", "null", "none", "-", "--", "---", "#n/a", "nodata", "no data"}
@@ -23,7 +23,7 @@ _AS_PYTHON = {"point": str.maketrans("", "", ", '’"), "comma": str.maketrans("
 class Numbers:
     """Reads one file's cells, and remembers which decimal marks they have shown."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: ReadOptions) -> None:
         self._options = options
         self._seen: set[str] = set()
 

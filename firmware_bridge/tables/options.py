@@ -8,7 +8,7 @@ Role = Literal["node", "reference", "corrected"]
 
 
 @dataclass(frozen=True)
-class Options:
+class ReadOptions:
     role: Role | None = "node"  # None leaves it to the file
     timezone: str | None = None
     stamps: str | None = None

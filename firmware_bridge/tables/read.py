@@ -10,10 +10,10 @@ from firmware_bridge.fields import FIELDS, TARGETS
 from firmware_bridge.tables.file import TableFile, node_name
 from firmware_bridge.tables.losses import listing
 from firmware_bridge.tables.names import parse_column
-from firmware_bridge.tables.options import Options
+from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.sources import open_table
 from firmware_bridge.tables.spool import Rows, Spool
-from firmware_bridge.tables.windows import Survey, blocks, survey
+from firmware_bridge.tables.windows import FileSurvey, blocks, survey
 from firmware_bridge.times import duration_text, format_time
 
 _FILES_DESCRIBED = 3
@@ -25,7 +25,7 @@ class Reader:
     def __init__(
         self,
         paths: Sequence[Path],
-        options: Options,
+        options: ReadOptions,
         say: Callable[[str], None],
         progress: Callable[[str, float], None] = lambda task, share: None,
     ) -> None:
@@ -103,14 +103,14 @@ class Reader:
                 f"the zone stated in {self._zones['overruled']}; run `aqgate import` on each kind alone"
             )
 
-    def _chosen(self, found: Survey) -> dict[str, int]:
+    def _chosen(self, found: FileSurvey) -> dict[str, int]:
         nodes = {name: number for name, number in self._nodes.items() if found.rows[number]}
         wanted = [node_name(name) for name in self.options.only]
         if absent := [name for name in wanted if name not in nodes]:
             raise InputError(f"there is no {absent[0]!r} in {self._files()}, only {listing(sorted(nodes), 20)}")
         return {name: nodes[name] for name in wanted} or nodes
 
-    def _check_not_mixed(self, found: Survey) -> None:
+    def _check_not_mixed(self, found: FileSurvey) -> None:
         """Rows under one name may look like several instruments', whose mean would be nobody's value."""
         if self.options.same_stamp:
             return
@@ -124,7 +124,7 @@ class Reader:
                 f"apart, name it with {self.options.prefix}column HEADER=node; {average}"
             )
 
-    def _summarise(self, found: Survey, nodes: dict[str, int], cadences: Ints) -> None:
+    def _summarise(self, found: FileSurvey, nodes: dict[str, int], cadences: Ints) -> None:
         steps = " or ".join(map(duration_text, sorted(set(cadences[list(nodes.values())].tolist()) - {0})[:3]))
         start, end = format_time(found.first), format_time(max(found.last.values()))
         self._say(f"  {listing(sorted(nodes))}: {f'every {steps}, ' if steps else ''}{start} to {end}")

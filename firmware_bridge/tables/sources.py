@@ -21,7 +21,7 @@ from firmware_bridge.block import Floats, Ints
 from firmware_bridge.errors import InputError
 from firmware_bridge.tables.documents import json_rows, sheet_rows
 from firmware_bridge.tables.names import key
-from firmware_bridge.tables.options import Options
+from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.write import Coded, coded
 
 HEAD_ROWS = 300
@@ -65,7 +65,7 @@ class Table:
 
 
 @contextmanager
-def open_table(path: Path, options: Options) -> Iterator[Table]:
+def open_table(path: Path, options: ReadOptions) -> Iterator[Table]:
     suffix = path.suffix.lower()
     if suffix in (".xls", ".ods", ".zip", ".parquet"):
         raise InputError(f"{suffix} files are not read; unpack it or save it as CSV or .xlsx")

@@ -9,11 +9,11 @@ import numpy as np
 from firmware_bridge.block import Floats, Mask
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import FIELDS, GASES, LARGEST_VALUE
-from firmware_bridge.tables.layout import Layout, Series
+from firmware_bridge.tables.layout import ColumnSeries, TableLayout
 from firmware_bridge.tables.losses import Losses
 from firmware_bridge.tables.names import GIVEN, Meaning, conversion, is_measured, key, units_of
 from firmware_bridge.tables.numbers import Numbers
-from firmware_bridge.tables.options import Options
+from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.sources import Chunk
 from firmware_bridge.tables.write import Coded
 
@@ -29,7 +29,7 @@ _LIKELY = {"temp_c": (-60, 45), "rh_pct": (1, 200), "pressure_hpa": (300, 1100)}
 class Values:
     """Reads one file's values, and keeps count of what it understood."""
 
-    def __init__(self, layout: Layout, options: Options, losses: Losses) -> None:
+    def __init__(self, layout: TableLayout, options: ReadOptions, losses: Losses) -> None:
         self._layout, self._options, self._losses = layout, options, losses
         self.numbers = Numbers(options)
         self.understood: dict[str, tuple[Meaning, str]] = {}  # by header or parameter, with the unit
@@ -51,7 +51,7 @@ class Values:
                 self._drop_unsound(own, meaning, series, chunk)
                 yield meaning, self._converted(own, label, meaning, series, chunk)
 
-    def _parts(self, series: Series, chunk: Chunk, timed: Mask) -> Iterator[tuple[str, Meaning, Mask]]:
+    def _parts(self, series: ColumnSeries, chunk: Chunk, timed: Mask) -> Iterator[tuple[str, Meaning, Mask]]:
         if self._layout.parameter is None:
             yield self._layout.header.names[series.column].strip(), series.meaning, timed
             return
@@ -72,7 +72,7 @@ class Values:
             raise InputError(f"{label} holds text such as {where}; leave only the numbers, with any unit in the header")
         self._losses.add("cells that are no number", int(spoilt.sum()), where)
 
-    def _drop_unsound(self, values: Floats, meaning: Meaning, series: Series, chunk: Chunk) -> None:
+    def _drop_unsound(self, values: Floats, meaning: Meaning, series: ColumnSeries, chunk: Chunk) -> None:
         is_signal = meaning.field in FIELDS and FIELDS[meaning.field].kind == "cell"
         below_zero = _MARKS_BELOW_ZERO if is_measured(meaning.field) and not is_signal else ()
         marked = np.isin(values, (*MISSING_MARKS, *below_zero, *self._options.missing)) & (meaning.field != "samples")
@@ -102,7 +102,7 @@ class Values:
             )
         return _rows_where([_verdict(header, code) is False for code in codes], cells) & present
 
-    def _converted(self, values: Floats, label: str, meaning: Meaning, series: Series, chunk: Chunk) -> Floats:
+    def _converted(self, values: Floats, label: str, meaning: Meaning, series: ColumnSeries, chunk: Chunk) -> Floats:
         present = ~np.isnan(values)
         units = {meaning.unit: present}
         if series.unit is not None and not (meaning.rank == GIVEN and meaning.unit):

@@ -17,7 +17,7 @@ _ROUND_STEPS = (DAY, HOUR, *(minutes * MINUTE for minutes in (30, 15, 10, 5, 1))
 
 
 @dataclass
-class Survey:
+class FileSurvey:
     """What a pass over the sorted rows shows. Counters are by node."""
 
     gaps: defaultdict[int, Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
@@ -37,8 +37,8 @@ class Survey:
         return np.array([stated.get(node) or _usual(self.gaps[node]) or fallback for node in range(nodes)], np.int64)
 
 
-def survey(spool: Spool) -> Survey:
-    found = Survey()
+def survey(spool: Spool) -> FileSurvey:
+    found = FileSurvey()
     for every in spool.spans(1):
         if not len((rows := _distinct(every)).time):
             continue
@@ -119,7 +119,7 @@ def _distinct(rows: Rows) -> Rows:
     return rows[keep]
 
 
-def _count_disagreements(rows: Rows, found: Survey) -> None:
+def _count_disagreements(rows: Rows, found: FileSurvey) -> None:
     clashes, turns = np.zeros((2, len(rows.time)), bool)
     for name, values in rows.fields.items():
         if name != "samples":

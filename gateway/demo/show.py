@@ -14,18 +14,18 @@ from typing import Any
 import numpy as np
 from paho.mqtt.client import MQTTMessage
 
-from firmware_bridge import plantower
-from firmware_bridge.mqtt import listen
-from firmware_bridge.simulated import PseudoPort
+from firmware_bridge.protocols import plantower
 from firmware_bridge.times import DAY, HOUR, MINUTE, SECOND, parse_time
-from gateway import service
-from gateway.clock import Clock, FastClock
-from gateway.daemon import Daemon
+from firmware_bridge.transports.mqtt import listen
+from firmware_bridge.transports.simulated import PseudoPort
+from gateway.config.environment import parse_settings
+from gateway.config.nodes import broker_at
+from gateway.daemon import systemd
+from gateway.daemon.clock import Clock, FastClock
+from gateway.daemon.loop import Daemon
 from gateway.demo import air, broker
-from gateway.environment import parse_settings
-from gateway.nodes import broker_at
 from models.training.fit import fit
-from models.training.options import Options
+from models.training.options import TrainOptions
 
 SPEED = 500
 SMOKE_BEGINS, SMOKE_ENDS, STORY_ENDS, REPEATS_AFTER = 30, 90, 150, 600  # minutes
@@ -49,7 +49,7 @@ def show(folder: Path, web_port: int, stay: bool) -> None:
         **{f"NODES__{node}__URL": port.url for node, port in ports.items()},
     }
     settings = parse_settings({f"AQGATE_{name}": value for name, value in variables.items()})
-    service.start_logging("error")
+    systemd.start_logging("error")
     threading.Thread(target=lambda: asyncio.run(broker.serve(broker_port)), daemon=True).start()
     print(f"Web page: http://127.0.0.1:{web_port}/   MQTT: {settings.mqtt_url}, topics aqgate/#")
     print(f"Time runs {SPEED} times too fast. Smoke comes at minute {SMOKE_BEGINS} and goes at {SMOKE_ENDS}.\n")
@@ -76,7 +76,7 @@ def _train(models: Path, start: int) -> None:
     truth, noise = air.weather_and_pollution(time), np.random.default_rng(0)
     for node, (target, sensor) in NODES.items():
         reference = air.colocation("reference", {target: truth[target] * noise.normal(1, 0.2, len(time))}, time)
-        fitted = fit(air.colocation(node, sensor(truth, noise), time), reference, target, Options("blr", "bnn"))
+        fitted = fit(air.colocation(node, sensor(truth, noise), time), reference, target, TrainOptions("blr", "bnn"))
         fitted[node].save(models / node / target)
 
 

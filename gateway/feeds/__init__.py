@@ -3,13 +3,13 @@
 from collections.abc import Callable, Coroutine, Iterator
 
 from firmware_bridge.reference import ReferenceValue
-from gateway.clock import Clock
+from gateway.config.nodes import broker_at
+from gateway.config.settings import Settings
+from gateway.daemon.clock import Clock
 from gateway.feeds.feed import Feed
 from gateway.feeds.file import watch_file
 from gateway.feeds.openaq import OpenAQ
 from gateway.feeds.topic import follow_topic
-from gateway.nodes import broker_at
-from gateway.settings import Settings
 
 
 def feeds(

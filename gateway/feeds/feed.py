@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from firmware_bridge.fields import UGM3_PER_PPB
 from firmware_bridge.reference import ReferenceValue
 from firmware_bridge.times import DAY
-from gateway.clock import Clock
-from gateway.settings import StationSettings
+from gateway.config.settings import StationSettings
+from gateway.daemon.clock import Clock
 
 LOOK_BACK = 14 * DAY
 _MASS_UNITS = {"ug/m3": 1.0, "mg/m3": 1000.0}

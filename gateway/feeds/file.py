@@ -10,10 +10,10 @@ import numpy as np
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import TARGETS
 from firmware_bridge.reference import ReferenceValue
-from firmware_bridge.tables.options import Options
+from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.read import Reader
-from firmware_bridge.threads import in_thread
 from firmware_bridge.times import MINUTE
+from firmware_bridge.transports.threads import in_thread
 from gateway.feeds.feed import LOOK_BACK, Feed
 
 POLL_SECONDS = 60.0
@@ -38,7 +38,9 @@ async def watch_file(feed: Feed) -> None:
 
 def _read(path: Path, feed: Feed) -> Values:
     station, since = feed.settings, feed.clock.now() - LOOK_BACK
-    options = Options("reference", station.timezone, station.stamps, prefix=f"AQGATE_STATIONS__{feed.name.upper()}__")
+    options = ReadOptions(
+        "reference", station.timezone, station.stamps, prefix=f"AQGATE_STATIONS__{feed.name.upper()}__"
+    )
     found: Values = {}
     for block in Reader([path], options, say=lambda _: None).blocks(MINUTE):
         if len(block.nodes) > 1:

@@ -12,9 +12,9 @@ from pydantic_core import from_json
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import TARGETS
-from firmware_bridge.http import get
 from firmware_bridge.reference import ReferenceValue
 from firmware_bridge.times import DAY, format_time, parse_time
+from firmware_bridge.transports.http import get
 from gateway.feeds.feed import LOOK_BACK, Feed, in_ugm3
 
 POLL_SECONDS = 1800.0

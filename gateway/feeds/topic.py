@@ -7,9 +7,9 @@ from paho.mqtt.client import MQTTMessage
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from firmware_bridge.fields import TARGETS
-from firmware_bridge.mqtt import Broker, listen
 from firmware_bridge.reference import ReferenceValue
 from firmware_bridge.times import SECOND
+from firmware_bridge.transports.mqtt import Broker, listen
 from gateway.feeds.feed import Feed, in_ugm3
 
 LARGEST_MESSAGE = 2**20

@@ -16,9 +16,9 @@ from urllib.parse import parse_qsl, urlsplit
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.times import SECOND
-from gateway.clock import Clock
+from gateway.config.settings import Settings
+from gateway.daemon.clock import Clock
 from gateway.payloads import Health, encode
-from gateway.settings import Settings
 from gateway.store import queries
 from gateway.web import metrics, series
 

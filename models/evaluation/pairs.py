@@ -11,7 +11,7 @@ from firmware_bridge.errors import InputError
 from firmware_bridge.fields import senses
 from firmware_bridge.resample import COMPLETE_SHARE, coarsen
 from firmware_bridge.times import HOUR, duration_text, format_time
-from models.calibration import Calibration
+from models.calibration.folder import Calibration
 from models.estimates import Outcome
 
 OUTPUTS = ("raw", "white", "black", "switched")

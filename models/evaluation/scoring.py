@@ -10,6 +10,7 @@ import numpy as np
 from firmware_bridge.block import Floats, Mask
 from firmware_bridge.errors import InputError
 from firmware_bridge.times import DAY, parse_time
+from models.calibration.manifest import Input
 from models.evaluation import metrics
 from models.evaluation.pairs import OUTPUTS, Pairs
 from models.evaluation.standards import (
@@ -22,9 +23,8 @@ from models.evaluation.standards import (
     judge_epa,
     judge_eu,
 )
-from models.manifest import Input
-from models.training.overlap import lag_hours
-from models.training.table import Table
+from models.training.data.overlap import lag_hours
+from models.training.data.table import Examples
 
 HELD_OUT, TRAINING, BOTH = "held-out", "training", "training and held-out"
 MAPE_FLOOR = 1.0  # µg/m³: nearer to zero, a percentage says nothing
@@ -192,7 +192,7 @@ def _lag(pairs: Pairs, target: str) -> int:
     ones, value = np.ones(len(pairs)), pairs["switched"]
     plain, x = (Input(name=target, field=target),), {target: value}
     return lag_hours(
-        Table(
+        Examples(
             pairs.node, target, pairs.period, plain, (), pairs.time, x, pairs["reference"], ones, ones > 0, value, value
         )
     )

@@ -10,7 +10,7 @@ from firmware_bridge.block import Floats
 from models.mapping import roads
 from models.mapping.blend import DENSITY_KM, Blend, Inputs, Survey, without_stations
 from models.mapping.network import Network
-from models.training.graph import Graph
+from models.training.onnx.graph import Graph
 
 # What is believed before any data, and all that a network with one station has: nodes mostly tell the truth.
 PRIOR = {"node_level": 1.0, "swing_near": 0.4, "swing_far": 0.4, "offset_near": 0.25, "offset_far": 0.25}

@@ -11,7 +11,7 @@ from firmware_bridge.block import Floats, Ints
 from firmware_bridge.resample import ratio
 from models.mapping.network import NODE_FIELDS, POLLUTANTS, Network
 from models.mapping.paper import CODES, NEAREST, READINGS, Histories, plain_inputs
-from models.training.graph import Graph, Tensor
+from models.training.onnx.graph import Graph, Tensor
 
 HIDDEN, FILTERS, KERNEL = 128, (32, 8), 3
 LEARNING_RATE, BATCH, EPOCHS = 1e-3, 64, 2

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
 from firmware_bridge.errors import InputError
-from models.calibration import LARGEST_FILE
+from models.calibration.folder import LARGEST_FILE
 from models.mapping.network import POLLUTANTS, Network
 from models.mapping.paper import reading_step
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from firmware_bridge.block import Floats, Ints
 from firmware_bridge.errors import InputError
-from models.calibration import open_graph
+from models.calibration.folder import open_graph
 from models.mapping.blend import Blend, Inputs, Survey, without_stations
 from models.mapping.geometry import kernel, sensor_density, squared_distances
 from models.mapping.model import MapModel
@@ -21,13 +21,13 @@ STATION_PULL_KM = 0.25
 
 
 @dataclass(frozen=True)
-class Estimates:
+class MapEstimates:
     values: dict[str, Floats]  # pollutant: [point, hour] µg/m³, NaN where there is too little data to say
     sources: dict[str, Ints]  # pollutant: [point, hour] stations and nodes that reported within reach
     density: Floats  # [point]
 
 
-def estimate(model: MapModel, network: Network, points: Floats, hours: Ints, reach_km: float) -> Estimates:
+def estimate(model: MapModel, network: Network, points: Floats, hours: Ints, reach_km: float) -> MapEstimates:
     """`hours` index `network.time`."""
     kind, pollutants, shape = model.manifest.kind, model.manifest.pollutants, (len(points), len(hours))
     _check_roads(model, network)
@@ -36,7 +36,7 @@ def estimate(model: MapModel, network: Network, points: Floats, hours: Ints, rea
     used = {"station": [network.stations], "sensor": [nodes]}.get(kind, [network.stations, nodes])
     position = np.concatenate([each.position for each in used])
     reporting = {name: ~np.isnan(np.concatenate([each.values[name][:, hours] for each in used])) for name in pollutants}
-    result = Estimates(
+    result = MapEstimates(
         {name: np.empty(shape, np.float32) for name in pollutants},
         {name: np.empty(shape, np.int16) for name in pollutants},
         np.empty(len(points), np.float32),

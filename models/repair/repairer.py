@@ -9,18 +9,18 @@ import numpy as np
 from firmware_bridge.block import Floats, Ints, Mask
 from firmware_bridge.fields import senses
 from firmware_bridge.times import EVER, HOUR
-from models.calibration import Calibration
-from models.checks import Checked
+from models.calibration.folder import Calibration
+from models.calibration.registry import NodeTarget, Registry
+from models.deployment import sensors_behind
 from models.estimates import INTERVAL_STDS
 from models.features import Features
 from models.inference import Answers, infer
-from models.library import Key, Library
-from models.repair.lane import Corrected, Lane
-from models.repair.life import sensors_behind
-from models.repair.options import RepairRules
-from models.repair.stations import Stations
-from models.repair.terms import BASE, layout
-from models.repair.track import Track
+from models.qc.checks import Checked
+from models.repair.online.corrector import Corrected, Lane
+from models.repair.online.terms import BASE, layout
+from models.repair.reference import Stations
+from models.repair.refit.trial import Track
+from models.repair.rules import RepairRules
 
 SPOILS = ("warm_up", "saturated", "fault_stuck", "fault_cell")
 
@@ -38,21 +38,21 @@ class Repairs:
 
 
 class Repairer:
-    def __init__(self, library: Library, rules: RepairRules) -> None:
-        self.library, self.rules, self.stations = library, rules, Stations()
-        self.tracks: dict[Key, Track] = {}
-        self.rivals: dict[Key, Calibration] = {}
+    def __init__(self, registry: Registry, rules: RepairRules) -> None:
+        self.registry, self.rules, self.stations = registry, rules, Stations()
+        self.tracks: dict[NodeTarget, Track] = {}
+        self.rivals: dict[NodeTarget, Calibration] = {}
 
     def has_work(self, nodes: list[str]) -> bool:
-        return self.rules.mode != "off" and (bool(self.tracks) or any(self.library.profile(n).station for n in nodes))
+        return self.rules.mode != "off" and (bool(self.tracks) or any(self.registry.profile(n).station for n in nodes))
 
     def follow_log(self) -> None:
         """Call it when the library has new profiles or chains."""
         for (node, target), track in list(self.tracks.items()):
-            if (node, target) not in self.library.chains or track.sensors_since != self._sensors_since(node, target):
+            if (node, target) not in self.registry.chains or track.sensors_since != self._sensors_since(node, target):
                 del self.tracks[node, target]
                 continue
-            track.follow(self.library.stints(node))
+            track.follow(self.registry.stints(node))
             if track.serving and not self.calibration(node, track.serving):
                 returning = track.rival if track.rival and self.calibration(node, track.rival) else None
                 track.serving, track.rival, track.best_seen = returning, None, None
@@ -61,7 +61,7 @@ class Repairer:
                 track.rival = None
 
     def calibration(self, node: str, lane: Lane) -> Calibration | None:
-        return next((c for c in self.library.chains[node, lane.target] if c.id == lane.calibration), None)
+        return next((c for c in self.registry.chains[node, lane.target] if c.id == lane.calibration), None)
 
     def reach_hour(self, node: str, track: Track, hour: int) -> None:
         """Close the open hour, and learn from all that is known as the new one begins."""
@@ -95,7 +95,7 @@ class Repairer:
                 if not (track := self._track(node, target, hour, bool(fine[row, run].any()))):
                     continue
                 self.reach_hour(node, track, hour)
-                profile, answering = self.library.profile(node), ids[answers.served[row, run]]
+                profile, answering = self.registry.profile(node), ids[answers.served[row, run]]
                 beside = bool(profile.station) and not profile.remote
                 self._note_answers(node, track, answering.tolist())
                 for lane in track.lanes:
@@ -120,15 +120,15 @@ class Repairer:
         return repairs
 
     def _track(self, node: str, target: str, hour: int, may_start: bool) -> Track | None:
-        if may_start and (node, target) not in self.tracks and self.library.profile(node).station:
-            stints = self.library.stints(node)
+        if may_start and (node, target) not in self.tracks and self.registry.profile(node).station:
+            stints = self.registry.stints(node)
             self.tracks[node, target] = Track(
                 target, hour, hour, self._sensors_since(node, target), stints, day=hour // 24
             )
         return self.tracks.get((node, target))
 
     def _sensors_since(self, node: str, target: str) -> int:
-        replaced = self.library.profile(node).replaced
+        replaced = self.registry.profile(node).replaced
         return max(replaced.get(sensor, -EVER) for sensor in sensors_behind(target))
 
     def _note_answers(self, node: str, track: Track, answering: list[str]) -> None:
@@ -138,7 +138,7 @@ class Repairer:
         if not track.serving:
             track.serve(seen[0])
         known = {*seen, track.best_seen, track.serving and track.serving.calibration}
-        track.best_seen = next(c.id for c in self.library.chains[node, track.target] if c.id in known)
+        track.best_seen = next(c.id for c in self.registry.chains[node, track.target] if c.id in known)
 
     def _rival_values(self, target: str, checked: Checked, features: Features, sensed: Mask) -> dict[int, Corrected]:
         """As they would be served, but for Algorithm 1's memory."""

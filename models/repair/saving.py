@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from firmware_bridge.errors import InputError
-from models.repair.kalman import Filter
-from models.repair.lane import Lane
-from models.repair.life import Stint
-from models.repair.remote import Remote
-from models.repair.terms import Scales
-from models.repair.track import Track
+from models.deployment import Stay
+from models.repair.online.corrector import Lane
+from models.repair.online.kalman import Filter
+from models.repair.online.nearby import Remote
+from models.repair.online.terms import Scales
+from models.repair.refit.trial import Track
 
 FORMAT = 1  # rises with any change to the terms, whose coefficients would else be misread
 _KINDS = {kind.__name__: kind for kind in (Filter, Lane, Remote, Scales, Track)}
@@ -55,5 +55,5 @@ def _read(data: bytes) -> Tracks:
             raise ValueError(f"they have format {found}, and this aqgate reads {FORMAT}")
         pairs = json.loads(str(saved["header"]), object_hook=whole)[1]
     for _, track in pairs:
-        track.stints = [Stint(*stint) for stint in track.stints]
+        track.stints = [Stay(*stint) for stint in track.stints]
     return {(node, track.target): track for node, track in pairs}

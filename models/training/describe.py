@@ -7,11 +7,11 @@ import numpy as np
 
 from firmware_bridge.block import Floats, Mask
 from firmware_bridge.times import SECOND, format_time
+from models.calibration.manifest import PREDICTION, KeyInput
 from models.estimates import INTERVAL_STDS
 from models.evaluation import metrics
-from models.manifest import PREDICTION, Key
+from models.training.data.table import Examples
 from models.training.spread import Spread
-from models.training.table import Table
 
 LEAST_LIMIT_SHARE = 0.2  # of the mean concentration
 LEAST_JUDGED = 12
@@ -55,7 +55,7 @@ class HeldOut:
         return {name: round(score, 3) for name, score in scores.items() if np.isfinite(score)}
 
 
-def seen_range(table: Table, reach: float) -> tuple[float, float]:
+def seen_range(table: Examples, reach: float) -> tuple[float, float]:
     """Holds the means with a margin, and the noise of single windows, but not the odd spike among them."""
     means = table.x[table.key]
     margin = reach * np.ptp(means)
@@ -63,12 +63,12 @@ def seen_range(table: Table, reach: float) -> tuple[float, float]:
     return float(low), float(max(means.max() + margin, np.percentile(table.highest, 98) + margin / 2))
 
 
-def training_facts(table: Table, fields: list[str], predicted: Floats, reach: float) -> dict[str, Any]:
+def training_facts(table: Examples, fields: list[str], predicted: Floats, reach: float) -> dict[str, Any]:
     """The manifest's entries that come from the training data."""
     quantiles = {name: _percentiles(table.x[name]) for name in fields}
     return {
         "target": table.target,
-        "key": Key(field=table.key, seen=seen_range(table, reach), quantiles=quantiles[table.key]),
+        "key": KeyInput(field=table.key, seen=seen_range(table, reach), quantiles=quantiles[table.key]),
         "averaging_s": table.averaging // SECOND,
         "quantiles": quantiles | {PREDICTION: _percentiles(predicted)},
         "node": table.node,

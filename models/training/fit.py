@@ -8,30 +8,30 @@ import numpy as np
 from firmware_bridge.block import Block
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import FIELDS, SECOND_CHANNEL
-from models.calibration import Calibration, sha256
-from models.manifest import Box, Manifest
-from models.training import overlap
-from models.training.borrowing import with_borrowed
-from models.training.cleaning import cleaned
+from models.calibration.folder import Calibration, sha256
+from models.calibration.manifest import Box, Manifest
+from models.training.data import overlap
+from models.training.data.borrowing import with_borrowed
+from models.training.data.cleaning import cleaned
+from models.training.data.examples import Chosen, examples, periods_for, truth_for, without
+from models.training.data.inputs import plain_inputs
+from models.training.data.table import Examples
 from models.training.describe import HeldOut, seen_range, training_facts
-from models.training.examples import Chosen, examples, periods_for, truth_for, without
-from models.training.inputs import plain_inputs
-from models.training.kinds import WHITE_BOXES, BlackBox, black_box
-from models.training.model import Model
-from models.training.options import Options
+from models.training.estimators.kinds import WHITE_BOXES, BlackBox, black_box
+from models.training.estimators.model import Model
+from models.training.options import TrainOptions
 from models.training.spread import Spread, export
-from models.training.table import Table
 
 WEAK_CORRELATION = 0.5
 
 
-def fit(nodes: Block, reference: Block, target: str, options: Options | None = None) -> dict[str, Calibration]:
+def fit(nodes: Block, reference: Block, target: str, options: TrainOptions | None = None) -> dict[str, Calibration]:
     """One calibration for each node that can have one; InputError if none can.
 
     Windows without a reference value only warm the history. The reference has one station, or one for each node under
     that node's name.
     """
-    options = options or Options()
+    options = options or TrainOptions()
     problems: dict[str, str] = {}
     tables = checked_tables(nodes, reference, target, options, problems)
     calibrations = {}
@@ -46,8 +46,8 @@ def fit(nodes: Block, reference: Block, target: str, options: Options | None = N
 
 
 def checked_tables(
-    nodes: Block, reference: Block, target: str, options: Options, problems: dict[str, str]
-) -> list[Table]:
+    nodes: Block, reference: Block, target: str, options: TrainOptions, problems: dict[str, str]
+) -> list[Examples]:
     """The examples of each node that passes the checks. Why another does not goes into `problems`."""
     if not nodes.time.size or not reference.time.size:
         raise InputError(f"the {'reference has' if nodes.time.size else 'nodes have'} no data in that period")
@@ -75,7 +75,7 @@ def checked_tables(
     return tables
 
 
-def calibrate(table: Table, options: Options) -> Calibration:
+def calibrate(table: Examples, options: TrainOptions) -> Calibration:
     if options.own_model:
         options.own_model.check(table)
     fit_white, box = WHITE_BOXES[options.white], black_box(options)
@@ -101,7 +101,7 @@ def calibrate(table: Table, options: Options) -> Calibration:
     return Calibration(manifest, *graphs)
 
 
-def _held_out(table: Table, fit_white: Callable[[Table], Model], box: BlackBox) -> HeldOut:
+def _held_out(table: Examples, fit_white: Callable[[Examples], Model], box: BlackBox) -> HeldOut:
     parts = []
     for earlier, later in table.forward_splits(box.cuts):
         past, future = table.rows(earlier), table.rows(later)

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:  # `aqgate train --help` reads this file, and must not wait for numpy
     from firmware_bridge.block import Floats, Ints
-    from models.manifest import Calendar
-    from models.training.own_model import OwnModel
+    from models.calibration.manifest import Calendar
+    from models.training.estimators.own_model import OwnModel
 
 WHITE_KINDS = ("robust", "mlr", "blr", "blr-log", "pcr", "epa", "alphasense")
 BLACK_KINDS = ("ensemble", "ann", "bnn", "gpr", "pcr-gpr", "lstm")
 
 
 @dataclass(frozen=True)
-class Options:
+class TrainOptions:
     white: str = WHITE_KINDS[0]
     black: str = BLACK_KINDS[0]
     own_model: "OwnModel | None" = None  # takes the black box's place

@@ -11,9 +11,9 @@ from onnx import TensorProto
 
 from firmware_bridge.block import Floats
 from models.estimates import INTERVAL_STDS
-from models.training.graph import Graph
-from models.training.model import Model
-from models.training.table import Table
+from models.training.data.table import Examples
+from models.training.estimators.model import Model
+from models.training.onnx.graph import Graph
 
 COVERAGE = 0.9
 # The weeks after a co-location differ from it more than its own weeks do from one another, and cells drift.
@@ -54,7 +54,7 @@ class Spread:
         return std
 
 
-def export(model: Model, spread: Spread, table: Table) -> bytes:
+def export(model: Model, spread: Spread, table: Examples) -> bytes:
     graph, scaler = Graph(), model.scaler
     scaled = scaler(graph)
     mean, variance = model.head(scaled.z)
@@ -73,7 +73,7 @@ def export(model: Model, spread: Spread, table: Table) -> bytes:
     return graph.export(mean=mean, std=std)
 
 
-def _harm_of_gaps(model: Model, spread: Spread, table: Table) -> Floats:
+def _harm_of_gaps(model: Model, spread: Spread, table: Examples) -> Floats:
     """For each column, the variance that its absence adds, as a share of the usual."""
     table = table.rows(slice(None, None, 1 + len(table) // 200))
     whole, harms = model.predict(table), []

@@ -1,0 +1,68 @@
+"""Holds the samples of the window that is open, compactly, until it closes into a Block."""
+
+import json
+from array import array
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from firmware_bridge.block import Block, Floats
+from firmware_bridge.protocols.decoder import Sample
+from firmware_bridge.resample import resample
+
+
+class OpenWindow:
+    def __init__(self, nodes: Sequence[str], start: int, length: int) -> None:
+        self.nodes, self.start, self.length, self.end = tuple(nodes), start, length, start + length
+        # By the fields that a sample has: rows of node, time into the window, and values.
+        self._rows: dict[tuple[str, ...], array[float]] = {}
+        self._flags: dict[str, set[int]] = {}
+
+    def add(self, node: int, time: int, samples: Iterable[Sample]) -> None:
+        """What is read just after the window's end arrived just before it, so `time` is kept within."""
+        head = node, min(max(time - self.start, 0), self.length - 1)
+        for fields, values, flags in samples:
+            if (rows := self._rows.get(fields)) is None:
+                rows = self._rows[fields] = array("d")
+            rows.extend(head)
+            rows.extend(values)
+            for flag in flags:
+                self.flag(flag, [node])
+
+    def flag(self, name: str, nodes: Iterable[int] | None = None) -> None:
+        self._flags.setdefault(name, set()).update(range(len(self.nodes)) if nodes is None else nodes)
+
+    def close(self) -> Block | None:
+        if not self._rows:
+            return None
+        tables = [np.frombuffer(rows).reshape(-1, 2 + len(fields)) for fields, rows in self._rows.items()]
+        node, offset = np.concatenate([table[:, :2] for table in tables]).astype(np.int64).T
+        columns: dict[str, Floats] = {}
+        first = 0
+        for fields, table in zip(self._rows, tables, strict=True):
+            for field, values in zip(fields, table.T[2:], strict=True):
+                if field not in columns:
+                    columns[field] = np.full(len(node), np.nan)
+                columns[field][first : first + len(table)] = values
+            first += len(table)
+        block = resample(self.nodes, node, self.start + offset, columns, self.length)
+        flags = dict(block.flags)
+        for name, flagged in self._flags.items():
+            flags.setdefault(name, np.zeros(block.shape, bool))[list(flagged)] = True
+        return replace(block, flags=flags)
+
+    def to_json(self) -> str:
+        rows = [(fields, rows.tolist()) for fields, rows in self._rows.items()]
+        flags = {name: sorted(nodes) for name, nodes in self._flags.items()}
+        return json.dumps(
+            {"nodes": self.nodes, "start": self.start, "length": self.length, "rows": rows, "flags": flags}
+        )
+
+    @classmethod
+    def from_json(cls, text: str) -> "OpenWindow":
+        saved = json.loads(text)
+        window = cls(saved["nodes"], saved["start"], saved["length"])
+        window._rows = {tuple(fields): array("d", rows) for fields, rows in saved["rows"]}
+        window._flags = {name: set(nodes) for name, nodes in saved["flags"].items()}
+        return window

@@ -1,0 +1,1 @@
+"""Decoders, which turn bytes into Samples and do no I/O."""

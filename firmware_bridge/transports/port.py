@@ -1,0 +1,146 @@
+"""One source of a node's samples, whatever link carries it: its decoder, its limits, and what is wrong with it."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import itemgetter
+from time import monotonic
+
+from firmware_bridge.fields import FIELDS, SECOND_CHANNEL
+from firmware_bridge.protocols.decoder import EXCERPT_BYTES, Decoder, Sample
+from firmware_bridge.protocols.formats import JSON_FORMATS, PLANTOWER_MODELS, JsonFormat
+from firmware_bridge.protocols.json_lines import JsonDecoder
+from firmware_bridge.protocols.keys import KeyMap
+from firmware_bridge.protocols.plantower import PlantowerDecoder, model_heard
+from firmware_bridge.transports.address import Address
+
+BYTES_A_SECOND, BURST_BYTES = 256 * 1024, 1024 * 1024  # twenty times what 115,200 baud can carry
+SAMPLES_A_WINDOW = 60_000
+LAYOUTS_A_WINDOW = 256
+_FIELDS_OF = itemgetter(0)
+
+
+@dataclass(frozen=True)
+class PortSpec:
+    name: str
+    address: Address
+    format: str
+    baud: int
+    characteristic: str | None
+    poll_seconds: float
+    timeout_seconds: float  # this long without a sample, it counts as offline
+    keys: dict[str, str]
+    scale: dict[str, float]
+    offset: dict[str, float]
+
+
+def decoder_for(spec: PortSpec) -> Decoder:
+    preset = JSON_FORMATS.get(spec.format, JsonFormat(passes_others=True))
+    keys = KeyMap(preset, spec.keys, spec.scale, spec.offset)
+    return PlantowerDecoder(spec.format, keys) if spec.format in PLANTOWER_MODELS else JsonDecoder(keys)
+
+
+class Port:
+    """Links call `opened`, `received`, `received_message` and `failed`; samples go to `deliver`.
+
+    A port that is part of a node yields to `main`: a field that both send becomes this port's second channel.
+    """
+
+    def __init__(self, spec: PortSpec, deliver: Callable[[list[Sample]], None], main: "Port | None" = None) -> None:
+        self.spec, self.decoder = spec, decoder_for(spec)
+        self.samples = 0
+        self.fields: set[str] = set()
+        self.is_open = False
+        self.failure = ""  # why the link is down
+        self.heard = b""  # the end of what came since the last sample
+        self.tap: Callable[[bytes], None] | None = None  # sees the raw bytes
+        self._deliver, self._main = deliver, main
+        self._layouts: set[tuple[str, ...]] = set()
+        self._samples_left = SAMPLES_A_WINDOW
+        self._bytes_left, self._refilled = float(BURST_BYTES), monotonic()
+
+    def opened(self) -> None:
+        self.is_open, self.failure, self.heard = True, "", b""
+
+    def failed(self, why: str) -> None:
+        self.is_open, self.failure = False, why
+        self.decoder.reset()
+
+    def lift_rate_limit(self) -> None:
+        """For recorded bytes, which come as fast as they can be read."""
+        self._bytes_left = float("inf")
+
+    def new_window(self) -> None:
+        self._samples_left = SAMPLES_A_WINDOW
+        self._layouts.clear()
+
+    def received(self, data: bytes) -> None:
+        """The next bytes of a stream."""
+        if self.tap:
+            self.tap(data)
+        self._bytes_left -= len(data)
+        if (self._bytes_left < 0 or self._samples_left <= 0) and self._is_flooding(data):
+            return
+        if not (samples := self.decoder.feed(data)):
+            self.heard = (self.heard + data[-256:])[-256:]
+            return
+        if self._main or not self._layouts.issuperset(map(_FIELDS_OF, samples)):
+            samples = [(named, values, flags) for fields, values, flags in samples if (named := self._named(fields))]
+        self.heard = b""
+        self.samples += len(samples)
+        self._samples_left -= len(samples)
+        self._deliver(samples)
+
+    def received_message(self, data: bytes) -> None:
+        """One whole object, which may span lines."""
+        self.received(data if self.spec.format in PLANTOWER_MODELS else re.sub(rb"[\r\n]", b" ", data) + b"\n")
+
+    def diagnosis(self) -> str:
+        """Why it gives nothing usable, and how to mend that."""
+        setting = f"AQGATE_NODES__{self.spec.name.upper()}__"
+        if self.failure:
+            return self.failure
+        if self.fields and not self.has_known_field:
+            names = ", ".join(sorted(self.fields)[:12])
+            return f"none of its fields is known ({names}); map them as in {setting}FIELDS__PM25_ATM=<its key>"
+        if not self.heard:
+            return "it is silent; check the node's power and wiring"
+        if (model := model_heard(self.heard)) and model != self.spec.format:
+            return f"it sends Plantower frames; set {setting}FORMAT={model}, or the model on its label"
+        said = self.decoder.excerpt or self.heard[-EXCERPT_BYTES:]
+        if self.spec.format in PLANTOWER_MODELS and b'{"' in self.heard:
+            return f"it sends JSON; remove {setting}FORMAT"
+        if self.spec.address.scheme in ("serial", "ble"):
+            if not said.isascii():
+                return (
+                    f"it sends noise, such as {said[:32]!r}; check the wiring and {setting}BAUD, now {self.spec.baud}"
+                )
+            return f"{self.decoder.complaint or 'no line or frame ends'}; it said {said.decode()!r}"
+        # A networked node's message may hold its place and its Wi-Fi's name, so only its keys are shown.
+        keys = b", ".join(re.findall(rb'"(\w+)"\s*:', said)).decode() or "none"
+        return f"{self.decoder.complaint}; its first keys are {keys}; check {setting}FORMAT"
+
+    def _is_flooding(self, data: bytes) -> bool:
+        now = monotonic()
+        self._bytes_left = min(self._bytes_left + (now - self._refilled) * BYTES_A_SECOND, BURST_BYTES)
+        self._refilled = now
+        if self._bytes_left >= 0 and self._samples_left > 0:
+            return False
+        self._bytes_left += len(data)
+        self.decoder.reset()
+        self.decoder.refuse("it floods its port", data)
+        return True
+
+    def _named(self, fields: tuple[str, ...]) -> tuple[str, ...]:
+        if fields not in self._layouts:
+            if len(self._layouts) >= LAYOUTS_A_WINDOW:
+                self.decoder.refuse("its keys keep changing", b"")
+                return ()
+            self._layouts.add(fields)
+            self.fields.update(fields)
+        taken = self._main.fields if self._main else ()
+        return tuple(field + SECOND_CHANNEL if field in taken else field for field in fields)
+
+    @property
+    def has_known_field(self) -> bool:
+        return not self.fields.isdisjoint(FIELDS)

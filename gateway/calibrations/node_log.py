@@ -1,0 +1,106 @@
+"""The nodes' log as a file: one JSON object a line, in the state folder."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, ValidationError, field_validator, model_validator
+
+from firmware_bridge.errors import InputError
+from firmware_bridge.times import parse_time
+from gateway.config.settings import Lower, Name, NodeSettings, Section
+from gateway.offline.files import output_file
+from models.deployment import SENSORS, DeploymentLog, LogEntry, Move, Replacement
+
+FILE_NAME = "node-log.jsonl"
+LARGEST_FILE = 16 * 2**20
+
+
+class LogLine(Section):
+    time: str
+    node: Annotated[Name, Lower]
+    event: Literal["place", "replace"]
+    site: Annotated[Name, Lower] | None = None
+    indoors: bool = False
+    beside: Annotated[Name, Lower] | None = None
+    near: Annotated[Name, Lower] | None = None
+    sensor: str | None = None
+    no2_cell: str | None = None
+    no2_we_zero_mv: float | None = None
+    no2_ae_zero_mv: float | None = None
+    no2_mv_per_ppb: float | None = None
+    note: str = Field(default="", max_length=1000)
+
+    @field_validator("time")
+    @classmethod
+    def _is_a_time(cls, text: str) -> str:
+        try:
+            parse_time(text)
+        except InputError as error:
+            raise ValueError(str(error)) from None
+        return text
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.beside and self.near:
+            raise ValueError("beside and near exclude each other")
+        if self.event == "replace" and self.sensor not in SENSORS:
+            raise ValueError(f"the sensor must be one of {', '.join(SENSORS)}")
+        if self._cell().no2_cell and self.sensor != "no2":
+            raise ValueError("a data sheet belongs to a new no2 cell")
+        return self
+
+    def _cell(self) -> NodeSettings:
+        return NodeSettings.model_validate({name: value for name, value in self if name.startswith("no2_")})
+
+    @property
+    def entry(self) -> LogEntry:
+        if self.event == "place":
+            return Move(parse_time(self.time), self.site, self.indoors, self.beside, self.near, self.note)
+        cell = self._cell()
+        constants = cell.constants if cell.no2_cell else {}
+        return Replacement(parse_time(self.time), str(self.sensor), cell.no2_cell, constants, self.note)
+
+    def __str__(self) -> str:
+        if self.event == "replace":
+            words = [f"new {self.sensor} sensor", self.no2_cell and f"with the data sheet of a {self.no2_cell}"]
+        else:
+            station = f"beside {self.beside}" if self.beside else f"near {self.near}" if self.near else "no station"
+            words = [self.site and f"at {self.site}", "indoors" if self.indoors else "outdoors", station]
+        return ", ".join(filter(None, words)) + (f" ({self.note})" if self.note else "")
+
+
+def explained(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return ": ".join([*map(str, first["loc"]), first["msg"].removeprefix("Value error, ")])
+
+
+def read_lines(path: Path) -> list[LogLine]:
+    """In the order in which they were written; none if there is no file."""
+    if not path.exists():
+        return []
+    if path.stat().st_size > LARGEST_FILE:
+        raise InputError(f"{path} is over {LARGEST_FILE >> 20} MiB, so it is no node log")
+    try:
+        texts = path.read_text("utf-8-sig").split("\n")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as that") from None
+    lines = []
+    for number, text in enumerate(texts, 1):
+        try:
+            lines += [LogLine.model_validate_json(text)] if text.strip() else []
+        except ValidationError as error:
+            raise InputError(f"{path}, line {number}: {explained(error)}") from None
+    return lines
+
+
+def read_log(path: Path) -> DeploymentLog:
+    return DeploymentLog((line.node, line.entry) for line in read_lines(path))
+
+
+def write_lines(path: Path, lines: list[LogLine]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with output_file(path) as out:
+        out.writelines(line.model_dump_json(exclude_defaults=True) + "\n" for line in lines)
+        out.flush()
+        os.fsync(out.fileno())

@@ -1,0 +1,44 @@
+"""`aqgate import`: any file that the other commands read, as tidy CSV."""
+
+import argparse
+import sys
+
+from firmware_bridge.errors import InputError
+from firmware_bridge.times import DAY, SECOND, parse_duration
+from gateway.offline.files import add_node_arguments, node_reader, output_file
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_node_arguments(parser, "FILE")
+    parser.add_argument("--out", required=True, metavar="FILE.csv", help="the tidy file; - for standard output")
+    parser.add_argument(
+        "--as", dest="role", choices=("node", "reference"), help="whose values to take (default: as the file suggests)"
+    )
+    parser.add_argument(
+        "--node", "--station", action="append", default=[], metavar="NAME", help="keep only this one (repeatable)"
+    )
+    parser.add_argument("--window", default="1min", help="finer rows become means over this long (default: 1min)")
+
+
+def run(args: argparse.Namespace) -> None:
+    import numpy as np
+
+    from firmware_bridge.tables.write import write_block, write_header, write_rows
+
+    window = parse_duration(args.window)
+    if window < SECOND or DAY % window:
+        raise InputError("--window must be at least 1s and divide a day, as 10s, 1min and 1h do")
+    reader = node_reader(args, args.role, args.node)
+    with output_file(args.out, args.nodes) as out:
+        for index, block in enumerate(reader.blocks(window)):
+            is_reference = reader.options.role == "reference"
+            who = ["node"] if not is_reference else ["station"] if len(block.nodes) > 1 or args.name else []
+            if index == 0:
+                write_header(out, [*who, *block.fields])
+            if who:
+                write_block(out, block, block.fields)
+            else:
+                rows = np.flatnonzero(block.samples[0])
+                write_rows(out, block.time[rows], [values[0, rows] for values in block.fields.values()])
+    if not args.role:
+        print(f"  read as a {reader.options.role}'s file (--as chooses)", file=sys.stderr)

@@ -1,0 +1,65 @@
+"""The `aqgate` command. Only the module of the command that is asked for gets imported."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from firmware_bridge.errors import InputError
+
+COMMANDS = {
+    "run": "read the nodes, correct their values and publish them",
+    "demo": "watch the daemon at work on simulated nodes",
+    "scan": "find nodes and print the settings for them",
+    "check": "try the settings, nodes, broker, calibrations and clock",
+    "status": "show each node's latest values",
+    "capture": "record a node's raw bytes for `replay`",
+    "export": "write stored history as CSV",
+    "backup": "copy the store and the calibrations while the daemon runs",
+    "import": "turn a downloaded file into tidy CSV",
+    "train": "fit calibrations to a reference",
+    "wrap": "make a calibration from your own ONNX model",
+    "replay": "correct a file as the daemon would",
+    "evaluate": "score calibrations against a reference",
+    "models": "list, explain, install and roll back calibrations",
+    "node": "keep a node's log, report on it, or move it",
+    "map": "estimate the air between the nodes",
+    "schema": "print the JSON Schema of the payloads",
+}
+EXTRA_WITH = {
+    **dict.fromkeys(("matplotlib", "onnx", "openpyxl", "scipy", "sklearn"), "train"),
+    "torch": "deep",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else argv
+    # Our matrices are small: more threads only spin, and cost the daemon memory.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # it would search every installed package for them
+    parser = argparse.ArgumentParser(prog="aqgate", description="A gateway for low-cost air-quality sensors.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+        if words and words[0] == name:
+            module = importlib.import_module(f"gateway.cli.{'import_' if name == 'import' else name}")
+            module.add_arguments(command)
+    try:
+        args = parser.parse_args(words)
+        return module.run(args) or 0
+    except InputError as error:
+        problem = str(error)
+    except BrokenPipeError:  # as in `aqgate export | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        problem = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except ModuleNotFoundError as error:
+        if not (extra := EXTRA_WITH.get(str(error.name).partition(".")[0])):
+            raise
+        problem = f"this needs the `{extra}` extra; in aqgate's source folder, run: pip install '.[{extra}]'"
+    except KeyboardInterrupt:
+        return 130
+    print(f"aqgate {words[0]}: {problem}", file=sys.stderr)
+    return 2

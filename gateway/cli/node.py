@@ -1,0 +1,128 @@
+"""`aqgate node`: a node's dated log, its deployment report, and its move to another gateway."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from firmware_bridge.errors import InputError
+from firmware_bridge.times import format_time, parse_period, parse_time
+from gateway.cli.actions import add_actions
+from models.deployment import SENSORS
+
+if TYPE_CHECKING:
+    from gateway.calibrations.node_log import LogLine
+    from gateway.config.settings import Settings
+
+DATA_SHEET = ("no2_we_zero_mv", "no2_ae_zero_mv", "no2_mv_per_ppb")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    summaries = {
+        "log": "show the log (the default)",
+        "place": "record where a node stands from now on; what is not said does not hold there",
+        "replace": "record that a sensor was replaced",
+        "undo": "take back the entry that was made last for a node",
+        "report": "write a deployment report, which needs no reference",
+        "export": "pack a node's calibrations and log for another gateway",
+        "import": "take in what `export` packed",
+    }
+    actions = add_actions(parser, summaries)
+    for name in summaries.keys() - {"import"}:
+        actions[name].add_argument("node", type=str.lower, metavar="NODE", nargs="?" if name == "log" else None)
+    for name in ("log", "place", "replace", "undo"):
+        actions[name].add_argument("--node-log", type=Path, metavar="FILE", help="a log of its own, not the gateway's")
+    for name in ("place", "replace"):
+        actions[name].add_argument("--at", metavar="TIME", help="such as 2027-01-02T14:30+01:00; default: now")
+        actions[name].add_argument("--note", default="")
+    place, replace, report = actions["place"], actions["replace"], actions["report"]
+    place.add_argument("--site", metavar="NAME", help="nodes with the same one breathe the same air")
+    place.add_argument("--indoors", action="store_true")
+    place.add_argument("--beside", metavar="STATION", help="it breathes that station's air")
+    place.add_argument("--near", metavar="STATION", help="that station is within some kilometres")
+    replace.add_argument("sensor", type=str.lower, choices=SENSORS)
+    for name in ("no2_cell", *DATA_SHEET):
+        kind = float if name in DATA_SHEET else str
+        replace.add_argument(
+            f"--{name.replace('_', '-')}", type=kind, metavar="X", help="as the setting, for the new cell"
+        )
+    report.add_argument("--from", dest="start", metavar="TIME", help="default: its first reading")
+    report.add_argument("--until", metavar="TIME", help="not included; default: its last reading")
+    report.add_argument("--out", required=True, type=Path, metavar="FILE.html")
+    actions["export"].add_argument("--out", required=True, type=Path, metavar="FILE.zip")
+    actions["import"].add_argument("file", type=Path, metavar="FILE.zip")
+
+
+def run(args: argparse.Namespace) -> None:
+    from gateway.config.environment import load_settings
+
+    settings = load_settings(args.env_file)
+    if args.action == "report":
+        from gateway.reports.deployment import write_report
+
+        parse_period(args.start, args.until)
+        start, end = (parse_time(text) if text else None for text in (args.start, args.until))
+        write_report(settings, args.node, start, end, args.out)
+        print(f"The report is in {args.out}.")
+    elif args.action in ("export", "import"):
+        from gateway.calibrations import node_archive
+
+        print(
+            node_archive.pack(settings, args.node, args.out)
+            if args.action == "export"
+            else node_archive.unpack(settings, args.file)
+        )
+    else:
+        _keep_log(args, settings)
+
+
+def _keep_log(args: argparse.Namespace, settings: "Settings") -> None:
+    from gateway.calibrations import node_log
+    from gateway.calibrations.install import Calibrations
+
+    own_file, node = getattr(args, "node_log", None), getattr(args, "node", None)
+    path = own_file or settings.state_dir / node_log.FILE_NAME
+    lines = node_log.read_lines(path)
+    its = [line for line in lines if node in (None, line.node)]
+    if args.action in (None, "log"):
+        its.sort(key=lambda line: (line.node, line.entry.time))
+        print("\n".join(map(_shown, its)) or f"{path} has no entry{f' for {node}' if node else ''}.")
+        return
+    if args.action == "undo":
+        if not its:
+            raise InputError(f"{path} has no entry for {node}")
+        lines, said = [line for line in lines if line is not its[-1]], [f"Taken back: {_shown(its[-1])}"]
+    else:
+        if not own_file and not its and node not in settings.node_names:
+            raise InputError(f"the settings have no node {node}; they have {', '.join(settings.node_names) or 'none'}")
+        lines.append(line := _new_line(args))
+        said = [_shown(line)]
+        if (station := line.beside or line.near) and line.indoors:
+            said.append(f"Nothing is fitted to {station} from indoors.")
+        elif station and not own_file and station not in settings.stations:
+            said.append(f"The settings have no feed for {station}, so only `train` and `replay` will use this.")
+    if own_file:
+        node_log.write_lines(path, lines)
+    else:
+        with Calibrations(settings) as calibrations:
+            former = calibrations.registry(args.node).stints(args.node)
+            node_log.write_lines(path, lines)
+            said += calibrations.obey_log(args.node, former)
+    print("\n".join(said))
+
+
+def _new_line(args: argparse.Namespace) -> "LogLine":
+    from pydantic import ValidationError
+
+    from gateway.calibrations.node_log import LogLine, explained
+    from gateway.daemon.clock import Clock
+
+    time = parse_time(args.at) if args.at else Clock().this_second()
+    given = {name: value for name, value in vars(args).items() if name in LogLine.model_fields}
+    try:
+        return LogLine.model_validate(given | {"time": format_time(time), "event": args.action})
+    except ValidationError as error:
+        raise InputError(explained(error)) from None
+
+
+def _shown(line: "LogLine") -> str:
+    return f"{line.node}  {format_time(line.entry.time)}  {line}"

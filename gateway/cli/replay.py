@@ -1,0 +1,67 @@
+"""`aqgate replay`: a file goes through the same core as the daemon's windows."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from firmware_bridge.errors import InputError
+from firmware_bridge.times import parse_duration
+from gateway.offline import files
+from models.repair.rules import METHODS, PAPER_METHODS, TRIGGER_DISTANCE, RepairRules
+
+if TYPE_CHECKING:
+    from gateway.offline.replay import FileFeed
+
+REPAIR_OPTIONS = ("reference_delay", "remote", "repair", "method", "trigger", "trigger_distance")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    files.add_node_arguments(parser)
+    parser.add_argument("--models", type=Path, help="default: those of --env-file's gateway, else the stock ones")
+    parser.add_argument("--env-file", type=Path, help="the nodes' settings")
+    parser.add_argument("--node-log", type=Path, metavar="FILE", help="default: that of the gateway in --env-file")
+    parser.add_argument("--out", required=True, metavar="FILE.csv", help="- for standard output")
+    parser.add_argument("--events", metavar="FILE.jsonl", help="also write the events, one JSON object a line")
+    files.add_reference_arguments(parser, required=False)
+    group = parser.add_argument_group("repairing with the reference")
+    group.add_argument(
+        "--reference-delay", metavar="TIME", help="after its interval ends that a value is seen; default: 1h"
+    )
+    group.add_argument("--remote", action="store_true", help="the station is nearby, not beside the nodes")
+    group.add_argument("--repair", choices=("on", "light", "frozen"), help="as AQGATE_REPAIR")
+    group.add_argument("--method", choices=METHODS, help="one of the paper's refits, or plain moment matching")
+    group.add_argument("--trigger", choices=("schedule", "shift"), help="for refits; default: shift for the paper's")
+    group.add_argument("--trigger-distance", type=float, metavar="D", help=f"of a shift; default: {TRIGGER_DISTANCE}")
+
+
+def run(args: argparse.Namespace) -> None:
+    from gateway.offline.results import write_results
+    from gateway.pipeline import correct
+
+    if args.events and Path(args.events).resolve() == Path(args.out).resolve():
+        raise InputError("--events and --out name the same file")
+    feed = _feed(args)
+    outcomes = correct(args, files.node_blocks(args), colocated=bool(feed and not feed.remote), feed=feed)
+    inputs = [*args.nodes, *(args.reference or ()), *filter(None, [args.node_log, args.env_file])]
+    write_results(outcomes, args.out, args.events, inputs, repaired=bool(feed))
+
+
+def _feed(args: argparse.Namespace) -> "FileFeed | None":
+    if not args.reference:
+        if given := [name for name in REPAIR_OPTIONS if getattr(args, name)]:
+            raise InputError(f"--{given[0].replace('_', '-')} needs --reference")
+        return None
+    from gateway.offline.replay import FileFeed
+    from gateway.pipeline import file_settings
+
+    method, distance = args.method or METHODS[0], args.trigger_distance
+    if args.remote and method in PAPER_METHODS:
+        raise InputError(f"--method {method} fits to the reference, so the station must be beside the node")
+    if method == "moments" and not args.remote and not args.env_file:
+        raise InputError("--method moments is for a nearby station; add --remote")
+    if distance is not None and not 0 < distance < 1:
+        raise InputError("--trigger-distance lies between 0 and 1")
+    trigger: Any = args.trigger or ("shift" if method in PAPER_METHODS or distance else "schedule")
+    rules = RepairRules(args.repair or file_settings(args).repair, method, trigger, distance or TRIGGER_DISTANCE)
+    delay = parse_duration(args.reference_delay or "1h")
+    return FileFeed(files.reference_block(args), delay, args.remote, rules)

@@ -1,0 +1,154 @@
+"""`aqgate train`: fits one calibration for each node in the files, or in a gateway's state folder."""
+
+import argparse
+import re
+import sys
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from firmware_bridge.errors import InputError
+from firmware_bridge.fields import TARGETS
+from firmware_bridge.times import EVER, WEEK, parse_period, parse_time
+from gateway.offline import files
+from models.deployment import Period
+from models.repair.rules import PAPER_METHODS, WINDOW_METHODS
+from models.training.options import BLACK_KINDS, WHITE_KINDS, TrainOptions
+
+if TYPE_CHECKING:
+    from firmware_bridge.block import Block
+    from models.calibration.folder import Calibration
+    from models.calibration.manifest import Calendar
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_colocation_arguments(parser)
+    parser.add_argument("--black", choices=BLACK_KINDS, default=TrainOptions.black, help="default: %(default)s")
+    parser.add_argument("--inputs", metavar="FIELD,...", help="the fields to use; default: chosen from the target")
+    parser.add_argument("--working-days", metavar="ZONE", help="add an input that is 1 from Monday to Friday there")
+    parser.add_argument("--holiday", action="append", default=[], metavar="DATE,...", help="not a working day")
+    parser.add_argument("--method", choices=PAPER_METHODS, help="a remedy for drift from the concept-drift paper")
+    parser.add_argument("--alert", metavar="TIME", help="for --method: when the drift was declared")
+
+
+def add_colocation_arguments(parser: argparse.ArgumentParser) -> None:
+    files.add_node_arguments(parser)
+    files.add_reference_arguments(parser, required=False)
+    parser.add_argument("--target", required=True, choices=TARGETS)
+    parser.add_argument("--out", required=True, type=Path, metavar="MODELS", help="gets <node>/<target>/")
+    parser.add_argument("--white", choices=WHITE_KINDS, default=TrainOptions.white, help="default: %(default)s")
+    parser.add_argument("--node", action="append", type=str.lower, help="only this node (repeatable)")
+    parser.add_argument("--from", dest="start", metavar="TIME", help="the start of the co-location")
+    parser.add_argument("--until", metavar="TIME", help="its end, which is left out")
+    parser.add_argument("--exclude", action="append", default=[], metavar="FROM/UNTIL", help="a period to leave out")
+    parser.add_argument("--env-file", type=Path, help="the nodes' settings")
+    parser.add_argument("--node-log", type=Path, metavar="FILE", help="default: that of the gateway, if one is named")
+    parser.add_argument("--ignore-lag", action="store_true", help="fit even if the two clocks seem hours apart")
+
+
+def run(args: argparse.Namespace) -> None:
+    from dataclasses import replace
+
+    from models.training.fit import fit
+
+    calendar, period, alert = _calendar(args), parse_period(args.start, args.until), _alert(args)
+    if alert is None:
+        nodes, reference, options = read_colocation(args)
+    else:
+        period = period[0], min(period[1], alert)
+        start, end = (alert - WEEK, alert + WEEK) if args.method in WINDOW_METHODS else (period[0], alert)
+        nodes, reference, options = read_colocation(args, (start, end))
+    options = replace(options, black=args.black, inputs=listed(args.inputs), calendar=calendar)
+    if args.method:
+        from models.training.drift_paper.methods import Paper
+
+        paper = Paper(nodes, reference, args.target, options, EVER if alert is None else alert, period)
+        save(paper.fit(args.method, nodes.nodes), args.out)
+    else:
+        save(fit(nodes, reference, args.target, options), args.out)
+
+
+def read_colocation(args: argparse.Namespace, period: Period | None = None) -> tuple["Block", "Block", TrainOptions]:
+    from gateway.offline.training_data import TrainingData, without_former_lives
+
+    period, everywhere = period or parse_period(args.start, args.until), [_period(text) for text in args.exclude]
+    if args.out.exists() and not args.out.is_dir():
+        raise InputError(f"{args.out} is a file; --out names a folder")
+    sources = TrainingData(args, period)
+    nodes = sources.nodes()
+    if absent := set(args.node or ()).difference(nodes.nodes):
+        raise InputError(f"there is no node {', '.join(sorted(absent))}; the nodes are {', '.join(nodes.nodes)}")
+    nodes = nodes.for_nodes(list(dict.fromkeys(args.node or nodes.nodes)))
+    for node in nodes.nodes:
+        if not re.fullmatch(r"[^./\\][^/\\]{0,59}", node):
+            raise InputError(f"the node {node!r} cannot name a folder; rename it, or choose the others with --node")
+        if node == "default":
+            print("warning: installed under the name `default`, it serves every node that has none", file=sys.stderr)
+        elif not re.fullmatch(r"[a-z0-9][a-z0-9_.-]*", node):
+            print(f"warning: no gateway's node can be called {node!r}; install it with --node", file=sys.stderr)
+    reference = sources.reference(nodes.nodes)
+    ruled_out = {node: sources.ruled_out(node, nodes, reference) for node in nodes.nodes}
+    options = TrainOptions(
+        white=args.white,
+        cells={node: cell for node in nodes.nodes if (cell := sources.registry.profile(node).no2_cell)},
+        excluded={node: everywhere + ruled_out[node] for node in nodes.nodes},
+        check_lag=not args.ignore_lag,
+        say=lambda line: print(f"warning: {line}", file=sys.stderr),
+    )
+    return without_former_lives(nodes, ruled_out), reference, options
+
+
+def save(calibrations: dict[str, "Calibration"], models: Path) -> None:
+    for node, calibration in calibrations.items():
+        manifest = calibration.manifest
+        calibration.save(folder := models / node / manifest.target)
+        scores, unseen = manifest.scores, "later" if manifest.note else "held-out"
+        print(
+            f"{folder}: {calibration.id}, {manifest.white.kind} + {manifest.black.kind}, "
+            f"from {manifest.trained_from} to {manifest.trained_until}\n"
+            f"  inputs: {', '.join(dict.fromkeys(spec.field for spec in manifest.inputs))}\n"
+            f"  on {scores['examples']:.0f} {unseen} means of {manifest.averaging_s // 60} min: "
+            f"MAE {scores['mae']:.2f} µg/m³ (white box {scores['white_mae']:.2f}), bias {scores['bias']:+.2f}, "
+            f"{scores['coverage']:.0%} within the 90 % interval"
+        )
+        if manifest.note:
+            print(f"  {manifest.note}")
+
+
+def listed(text: str | None) -> list[str]:
+    return [item.strip() for item in (text or "").split(",") if item.strip()]
+
+
+def _alert(args: argparse.Namespace) -> int | None:
+    if args.alert and not args.method:
+        raise InputError("--alert needs --method")
+    if not args.alert and args.method not in (None, "general"):
+        raise InputError(f"--method {args.method} needs --alert TIME, when the drift was declared")
+    if args.method in ("weighted", "stacking") and not args.until:
+        raise InputError(f"--method {args.method} needs --until TIME, the end of the co-location")
+    return parse_time(args.alert) if args.alert else None
+
+
+def _period(text: str) -> Period:
+    start, slash, end = text.partition("/")
+    if not slash or parse_time(start) >= parse_time(end):
+        raise InputError(f"--exclude {text}: write it as FROM/UNTIL, the earlier first, like 2027-01-02/2027-01-04")
+    return parse_time(start), parse_time(end)
+
+
+def _calendar(args: argparse.Namespace) -> "Calendar | None":
+    from pydantic import ValidationError
+
+    from models.calibration.manifest import Calendar
+
+    if not args.working_days:
+        if args.holiday:
+            raise InputError("--holiday needs --working-days ZONE")
+        return None
+    try:
+        holidays = tuple(date.fromisoformat(day) for days in args.holiday for day in listed(days))
+        return Calendar(zone=args.working_days, holidays=holidays)
+    except ValidationError as error:
+        raise InputError(f"--working-days: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
+    except ValueError as error:
+        raise InputError(f"--holiday: {error}; write dates like 2027-12-25") from None

@@ -1,0 +1,89 @@
+"""Reads the settings from an env file and the environment, which wins. A wrong one is refused by name."""
+
+import os
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, get_args, get_origin
+
+from dotenv.parser import parse_stream
+from pydantic import BaseModel, ValidationError
+
+from firmware_bridge.errors import InputError
+from gateway.config.settings import Settings
+
+PREFIX = "AQGATE_"
+SYSTEM_ENV_FILE = Path("/etc/aqgate/aqgate.env")
+
+
+def load_settings(env_file: Path | None = None) -> Settings:
+    env_file = env_file_in_use(env_file)
+    return parse_settings((read_env_file(env_file) if env_file else {}) | _variables())
+
+
+def env_file_in_use(named: Path | None) -> Path | None:
+    """With no file named and no AQGATE_ variable set, the installed service's."""
+    if named or _variables():
+        return named
+    return SYSTEM_ENV_FILE if SYSTEM_ENV_FILE.exists() else None
+
+
+def _variables() -> dict[str, str]:
+    return {name.upper(): value for name, value in os.environ.items() if name.upper().startswith(PREFIX)}
+
+
+def read_env_file(path: Path) -> dict[str, str]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            lines = list(parse_stream(file))
+    except PermissionError:
+        raise InputError(f"{path} may hold secrets, and this user cannot read it; use sudo") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as that") from None
+    for line in lines:
+        if line.error or (line.key and line.value is None):
+            text = line.original.string
+            number = line.original.line + text[: len(text) - len(text.lstrip())].count("\n")
+            raise InputError(f"{path}, line {number}: write NAME=value, and close any quote")
+    return {line.key.upper(): line.value or "" for line in lines if line.key}
+
+
+def parse_settings(variables: Mapping[str, str]) -> Settings:
+    tree: dict[str, Any] = {}
+    for name, value in variables.items():
+        name = name.upper()
+        path = name.removeprefix(PREFIX).lower().split("__")
+        valid = [PREFIX + "__".join(known).upper() for known in _names_like(Settings, path)]
+        if name not in valid:
+            # A file may hold other programs' variables too, but hardly one that is so like ours.
+            nearest = get_close_matches(name, valid, 1, 0 if name.startswith("AQ") else 0.65)
+            if nearest:
+                raise InputError(f"{name} is not a setting; the nearest is {nearest[0]}")
+        elif value != "":
+            branch = tree
+            for part in path[:-1]:
+                branch = branch.setdefault(part, {})
+            branch[path[-1]] = value
+    try:
+        return Settings.model_validate(tree)
+    except ValidationError as error:
+        raise InputError("\n".join(_explained(problem) for problem in error.errors())) from None
+
+
+def _names_like(model: type[BaseModel], path: list[str]) -> Iterator[list[str]]:
+    """Every setting's path, with the free parts, such as a node's name, taken from `path`."""
+    free = path[1] if len(path) > 1 else "name"
+    for name, field in model.model_fields.items():
+        if get_origin(field.annotation) is not dict:
+            yield [name]
+        elif issubclass(inner := get_args(field.annotation)[1], BaseModel):
+            yield from ([name, free, *rest] for rest in _names_like(inner, path[2:]))
+        else:
+            yield [name, free]
+
+
+def _explained(problem: Mapping[str, Any]) -> str:
+    """Never with the value, which may be a secret."""
+    name = "__".join(part for part in map(str, problem["loc"]) if part != "[key]").upper()
+    message: str = problem["msg"].removeprefix("Value error, ")
+    return f"{PREFIX}{name}: {message}" if name else message

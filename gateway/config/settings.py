@@ -1,0 +1,215 @@
+"""What can be set. `AQGATE_NODES__KITCHEN__URL` is `nodes["kitchen"].url`; docs/settings.md describes each."""
+
+import os
+import re
+import socket
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    SecretStr,
+    model_validator,
+)
+
+from firmware_bridge.protocols.formats import FORMATS, PLANTOWER_MODELS
+from firmware_bridge.transports.address import Address
+
+SYSTEM_STATE_DIR = Path("/var/lib/aqgate")
+MOST_PORTS = 900  # each takes a descriptor, and a service starts with 1,024
+MOST_STATIONS = 50
+
+
+def _matching(pattern: str, rule: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(rule)
+        return text
+
+    return AfterValidator(check)
+
+
+def _url(*schemes: str) -> PlainValidator:
+    return PlainValidator(lambda text: Address.parse(text, schemes))
+
+
+def _has_its_subject(address: Address) -> Address:
+    if address.scheme.startswith("mqtt") and not re.fullmatch(r"(/(\+|[^/+#]*))*(/#)?(?<=[^/])", address.path):
+        raise ValueError("a topic must follow the host, with + or # only as a whole level")
+    if address.scheme == "openaq" and not re.fullmatch(r"\d+(,\d+)*", address.host):
+        raise ValueError("give the numbers of OpenAQ's sensors, as in openaq://3917,3918")
+    return address
+
+
+def _known_format(name: str) -> str:
+    if name not in FORMATS:
+        raise ValueError(f"{name!r} is not one of {', '.join(FORMATS)}")
+    return name
+
+
+def _listening_address(text: str) -> tuple[str, int]:
+    host, _, port = text.removeprefix("http://").rstrip("/").rpartition(":")
+    if not port.isdecimal() or not 0 < int(port) < 65536:
+        raise ValueError("write host and port, as in 127.0.0.1:8080")
+    return host.strip("[]") or "127.0.0.1", int(port)
+
+
+def _default_id() -> str:
+    return re.sub(r"[^a-z0-9_-]", "-", socket.gethostname().partition(".")[0].lower())[:64] or "aqgate"
+
+
+def _default_state_dir() -> Path:
+    return SYSTEM_STATE_DIR if SYSTEM_STATE_DIR.exists() else Path.home() / ".local/state/aqgate"
+
+
+Lower = BeforeValidator(str.lower)
+Name = Annotated[str, _matching(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", "a name is up to 64 letters, digits, _, . and -")]
+FieldName = Annotated[str, _matching(r"[a-z][a-z0-9_]{0,63}", "a field's name is letters, digits and _")]
+Folder = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)).absolute())]  # noqa: PTH111, which can raise
+Uuid = Annotated[
+    str, Lower, _matching(r"[0-9a-f]{4}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "it must be a UUID, short or long")
+]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class NodeSettings(Section):
+    url: (
+        Annotated[Address, _url("serial", "ble", "mqtt", "mqtts", "http", "https"), AfterValidator(_has_its_subject)]
+        | None
+    ) = None
+    format: Annotated[str, Lower, AfterValidator(_known_format)] = "json"
+    baud: int | None = Field(default=None, ge=300, le=4_000_000)
+    characteristic: Uuid | None = None
+    poll_seconds: float = Field(default=10, ge=0.1, le=3600)
+    timeout_seconds: float | None = Field(default=None, ge=1, le=86400)
+    part_of: Annotated[Name, Lower] | None = None
+    site: Annotated[Name, Lower] | None = None
+    beside: Annotated[Name, Lower] | None = None
+    near: Annotated[Name, Lower] | None = None
+    fields: dict[FieldName, str] = {}
+    scale: dict[FieldName, float] = {}
+    offset: dict[FieldName, float] = {}
+    no2_cell: Annotated[Literal["no2-a43f", "no2-b43f"], Lower] | None = None
+    no2_we_zero_mv: float | None = None
+    no2_ae_zero_mv: float | None = None
+    no2_mv_per_ppb: float | None = None
+
+    @property
+    def constants(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("no2_we_zero_mv", "no2_ae_zero_mv", "no2_mv_per_ppb")}
+
+    @property
+    def line_speed(self) -> int:
+        return self.baud or (9600 if self.format in PLANTOWER_MODELS else 115200)
+
+    @model_validator(mode="after")
+    def _cell_is_whole(self) -> Self:
+        cell = {"no2_cell": self.no2_cell, **self.constants}
+        lacking = [name.upper() for name, value in cell.items() if value is None]
+        if 0 < len(lacking) < len(cell):
+            raise ValueError(f"the cell's data sheet also needs {', '.join(lacking)}")
+        if self.no2_mv_per_ppb is not None and not 0.01 <= abs(self.no2_mv_per_ppb) <= 20:
+            raise ValueError("NO2_MV_PER_PPB is in mV a ppb, about 0.2 to 0.5; divide mV a ppm by 1,000")
+        return self
+
+
+class StationSettings(Section):
+    url: Annotated[Address, _url("mqtt", "mqtts", "file", "openaq"), AfterValidator(_has_its_subject)]
+    api_key: SecretStr | None = None
+    api_url: Annotated[Address, _url("https", "http")] = Address("https", "api.openaq.org", 443)
+    poll_seconds: float | None = Field(default=None, ge=0.1, le=86400)
+    timezone: str | None = None
+    stamps: Annotated[Literal["start", "end"], Lower] | None = None
+
+    @model_validator(mode="after")
+    def _has_its_key(self) -> Self:
+        if self.url.scheme == "openaq" and not self.api_key:
+            raise ValueError("OpenAQ needs API_KEY")
+        return self
+
+
+class Settings(Section):
+    id: Name = Field(default_factory=_default_id)
+    mqtt_url: Annotated[Address, _url("mqtt", "mqtts")] = Address("mqtt", "127.0.0.1", 1883)
+    mqtt_username: str | None = None
+    mqtt_password: SecretStr | None = None
+    mqtt_ca_file: Folder | None = None
+    mqtt_cert_file: Folder | None = None
+    mqtt_key_file: Folder | None = None
+    mqtt_keepalive_seconds: int = Field(default=20, ge=1, le=3600)
+    mqtt_protocol: Annotated[Literal["auto", "5", "3.1.1"], Lower] = "auto"
+    state_dir: Folder = Field(default_factory=_default_state_dir)
+    models_dir: Folder | None = None
+    store_max_mb: float = Field(default=12_000, ge=1)
+    window_seconds: int = Field(default=60, ge=1, le=3600)
+    residual_limit: float | None = Field(default=None, gt=0)
+    outlier_share: float = Field(default=0.25, gt=0, lt=1)
+    outlier_quantile: float = Field(default=0.99, gt=0.5, le=1)
+    repair: Annotated[Literal["on", "light", "frozen"], Lower] = "on"
+    home_assistant: bool = False
+    home_assistant_prefix: Name = "homeassistant"
+    web_address: Annotated[tuple[str, int], BeforeValidator(_listening_address)] | None = None
+    web_token: SecretStr | None = None
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], Lower] = "info"
+    nodes: dict[Name, NodeSettings] = Field(default={}, max_length=MOST_PORTS)
+    stations: dict[Name, StationSettings] = Field(default={}, max_length=MOST_STATIONS)
+
+    @property
+    def models_folder(self) -> Path:
+        return self.models_dir or self.state_dir / "models"
+
+    @property
+    def models_warning(self) -> str:
+        is_missing = self.models_dir and not os.path.isdir(self.models_dir)  # noqa: PTH112, which can raise
+        return (
+            f"AQGATE_MODELS_DIR: there is no folder {self.models_dir}, so the stock calibrations serve"
+            if is_missing
+            else ""
+        )
+
+    @property
+    def node_names(self) -> list[str]:
+        """The nodes that are published: ports that are part of another are not among them."""
+        return [name for name, node in self.nodes.items() if not node.part_of]
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if problem := next(self._contradictions(), None):
+            raise ValueError(problem)
+        return self
+
+    def _contradictions(self) -> Iterator[str]:
+        if 3600 % self.window_seconds:
+            yield "AQGATE_WINDOW_SECONDS must divide an hour, as 10, 60 and 600 do"
+        if self.mqtt_url.path.strip("/"):
+            yield "AQGATE_MQTT_URL takes no path; topics begin with aqgate/<AQGATE_ID>"
+        if (self.mqtt_ca_file or self.mqtt_cert_file) and self.mqtt_url.scheme != "mqtts":
+            yield "AQGATE_MQTT_URL must begin with mqtts:// for the certificates to be used"
+        if self.mqtt_key_file and not self.mqtt_cert_file:
+            yield "AQGATE_MQTT_KEY_FILE needs AQGATE_MQTT_CERT_FILE"
+        if self.mqtt_password and not (self.mqtt_username or self.mqtt_url.user):
+            yield "AQGATE_MQTT_PASSWORD needs AQGATE_MQTT_USERNAME"
+        devices: dict[Address, str] = {}
+        for name, node in self.nodes.items():
+            prefix = f"AQGATE_NODES__{name.upper()}__"
+            if name == "default":
+                yield f"{prefix}URL: `default` names the calibration that all nodes share; choose another name"
+            if node.part_of and node.part_of not in self.node_names:
+                yield f"{prefix}PART_OF must name a node that is not itself a part: {', '.join(self.node_names)}"
+            if node.part_of and (node.site or node.no2_cell):
+                yield f"{prefix}SITE and NO2_CELL belong to the whole node, {node.part_of}"
+            if node.beside and node.near:
+                yield f"{prefix}BESIDE and NEAR exclude each other"
+            if (station := node.beside or node.near) and station not in self.stations:
+                yield f"{prefix}BESIDE or NEAR names a station without AQGATE_STATIONS__{station.upper()}__URL"
+            if node.url and node.url.scheme in ("serial", "ble") and devices.setdefault(node.url, name) != name:
+                yield f"{prefix}URL is also the URL of {devices[node.url]}"

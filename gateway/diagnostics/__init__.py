@@ -1,0 +1,1 @@
+"""Finding nodes and trying a set-up: `aqgate scan` and `aqgate check`."""

@@ -1,0 +1,152 @@
+"""The checks of `aqgate check`. They publish no reading and change nothing, so they are safe beside the daemon."""
+
+import asyncio
+import os
+import shutil
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+from typing import Literal
+
+from firmware_bridge.block import Block
+from firmware_bridge.open_window import OpenWindow
+from firmware_bridge.reference import ReferenceValue
+from firmware_bridge.times import MINUTE
+from firmware_bridge.transports.mqtt import CONNECT_SECONDS, BrokerError, connect
+from gateway.config.nodes import broker_at, open_ports
+from gateway.config.settings import Settings
+from gateway.daemon.clock import Clock
+from gateway.daemon.lock import is_in_use
+from gateway.diagnostics.listen import listen
+from gateway.feeds import feeds
+from gateway.pipeline import serving_core
+from gateway.store import queries, windows
+
+Verdict = tuple[Literal["ok", "note", "FAIL"], str, str]
+LITTLE_SPACE = 200e6
+
+
+async def verdicts(settings: Settings, env_file: Path | None, seconds: float) -> AsyncIterator[Verdict]:
+    yield "ok", "settings", f"gateway {settings.id}, nodes {', '.join(settings.node_names) or 'none'}"
+    for verdict in (*_permissions(settings, env_file), _clock()):
+        yield verdict
+    yield await _broker(settings)
+    ports, heard = _as_the_daemon_sees(settings) if is_in_use(settings.state_dir) else await _heard(settings, seconds)
+    for verdict in (*ports, *_calibrations(settings, heard), *await _stations(settings, seconds)):
+        yield verdict
+
+
+def _permissions(settings: Settings, env_file: Path | None) -> Iterator[Verdict]:
+    folder = settings.state_dir
+    existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        yield "FAIL", "state folder", f"cannot write to {existing}; run as its owner, or set AQGATE_STATE_DIR"
+    elif (free := shutil.disk_usage(existing).free) < LITTLE_SPACE:
+        yield "FAIL", "state folder", f"only {free / 1e6:.0f} MB is free at {folder}; make room"
+    else:
+        yield "ok", "state folder", f"{folder}, {free / 1e9:.1f} GB free"
+    keys = [station.api_key for station in settings.stations.values()]
+    has_secret = any([settings.mqtt_password, settings.mqtt_url.password, settings.web_token, *keys])
+    if env_file and has_secret and env_file.stat().st_mode & 0o004:
+        yield "note", "env file", f"every user can read its secrets; run: chmod o-r {env_file}"
+
+
+def _clock() -> Verdict:
+    if Clock().is_synchronised():
+        return "ok", "clock", "synchronised"
+    return "note", "clock", "not synchronised, so readings will be flagged; run: sudo timedatectl set-ntp true"
+
+
+async def _broker(settings: Settings) -> Verdict:
+    topic, answer = f"aqgate/{settings.id}/check", asyncio.get_running_loop().create_future()
+    try:
+        async with connect(broker_at(settings, settings.mqtt_url)) as connection:
+            connection.publish(topic, "check", answered=answer.set_result)
+            if not await asyncio.wait_for(answer, CONNECT_SECONDS):
+                return "FAIL", "broker", f"it denies {topic}; let this user write aqgate/{settings.id}/# in its ACL"
+    except (BrokerError, TimeoutError) as error:
+        why = str(error) or "it does not acknowledge"
+        return "FAIL", "broker", f"{settings.mqtt_url}: {why}; check AQGATE_MQTT_URL and that the broker runs"
+    blind = "; that version cannot tell of a denied topic" if connection.protocol != "5" else ""
+    return "ok", "broker", f"{settings.mqtt_url} with MQTT {connection.protocol}{blind}"
+
+
+async def _heard(settings: Settings, seconds: float) -> tuple[list[Verdict], list[Block]]:
+    window = OpenWindow(settings.node_names, Clock().now() // MINUTE * MINUTE, MINUTE)
+    groups = open_ports(settings, lambda node, samples: window.add(node, 0, samples))
+    ports = [port for group in groups.values() for port in group]
+    await listen(settings, ports, seconds, lambda: all(port.samples or port.failure for port in ports))
+    found: list[Verdict] = []
+    for port in ports:
+        subject = f"node {port.spec.name}"
+        if port.has_known_field:
+            found.append(("ok", subject, ", ".join(sorted(port.fields))))
+        elif port.is_open and not port.heard and not port.samples and port.spec.address.scheme.startswith("mqtt"):
+            found.append(("note", subject, f"nothing on its topic in {seconds:g} s; try a longer --seconds"))
+        else:
+            found.append(("FAIL", subject, f"{port.spec.address}: {port.diagnosis()}"))
+    return found, [block] if (block := window.close()) else []
+
+
+def _as_the_daemon_sees(settings: Settings) -> tuple[list[Verdict], list[Block]]:
+    """It holds the ports, so they are judged by what it has stored."""
+    with queries.opened(settings.state_dir) as database:
+        health, latest = queries.health(database) or {"ports": {}, "denied": []}, queries.latest(database)
+    found: list[Verdict] = [("FAIL", "broker", f"it denies {topic}; mend its ACL") for topic in health["denied"]]
+    for name in settings.nodes:
+        port = health["ports"].get(name)
+        if port and port["problem"]:
+            found.append(("FAIL", f"node {name}", port["problem"]))
+        elif port and port["online"]:
+            found.append(("ok", f"node {name}", f"the running daemon has {port['samples']} samples from it"))
+        else:
+            found.append(
+                ("note", f"node {name}", "the running daemon has not heard it yet; restart it if the node is new")
+            )
+    now = Clock().this_second()
+    return found, list(windows.blocks((now, latest[node]) for node in settings.node_names if node in latest))
+
+
+def _calibrations(settings: Settings, heard: list[Block]) -> Iterator[Verdict]:
+    if settings.models_warning:
+        yield "note", "calibration", settings.models_warning
+    core = serving_core(settings, settings.node_names)
+    for problem in dict.fromkeys(core.registry.problems.values()):
+        yield "FAIL", "calibration", f"{problem}; train it again, or move it away"
+    for outcome in map(core.step, heard):
+        for target, estimates in outcome.estimates.items():
+            for row, node in enumerate(outcome.block.nodes):
+                if not estimates.sensed[row, 0]:
+                    continue
+                subject, chain = f"calibration of {node} {target}", core.registry.chains[node, target]
+                served = estimates.calibrations[estimates.served[row, 0]] if estimates.served[row, 0] >= 0 else None
+                if not chain:
+                    yield (
+                        "note",
+                        subject,
+                        "there is none; give the cell's constants in the settings, or run `aqgate train`",
+                    )
+                elif not served or (served is not chain[0] and chain[0].manifest.basis != "stock"):
+                    needs = ", ".join(
+                        dict.fromkeys(spec.field for spec in chain[0].manifest.inputs if not spec.optional)
+                    )
+                    yield "FAIL", subject, f"{chain[0].id} gives no number; it needs {needs}; map those, or train again"
+                else:
+                    yield "ok", subject, f"{estimates.value[row, 0]} µg/m³ by {served.id} ({served.manifest.basis})"
+
+
+async def _stations(settings: Settings, seconds: float) -> list[Verdict]:
+    found: dict[str, Verdict] = {}
+
+    def failed(name: str, problem: str) -> None:
+        found[name] = "FAIL", f"station {name}", problem
+
+    def delivered(values: list[ReferenceValue]) -> None:
+        found[values[0].station] = "ok", f"station {values[0].station}", f"{len(values)} recent values"
+
+    tasks = [asyncio.create_task(feed) for feed in feeds(settings, Clock(), delivered, failed)]
+    for _ in range(int(seconds * 10)):
+        if len(found) < len(tasks):
+            await asyncio.sleep(0.1)
+    for task in tasks:
+        task.cancel()
+    return [found.get(name, ("note", f"station {name}", "no recent value yet")) for name in settings.stations]

@@ -1,0 +1,111 @@
+"""Finds out what is on the serial ports and in Bluetooth range. It writes nothing to a device that it does not know."""
+
+import asyncio
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from serial.tools.list_ports import comports
+
+from firmware_bridge.protocols.plantower import model_heard
+from gateway.config.environment import parse_settings
+from gateway.config.nodes import open_ports
+from gateway.diagnostics.listen import listen
+
+BAUD_RATES = (9600, 115200, 57600, 38400, 19200)
+BLE_CONNECT_SECONDS = 10.0
+STABLE_PATHS = ("serial/by-id/*", "serial/by-path/*", "serial0")
+OUR_NAME = "FOUND"
+
+
+@dataclass
+class Finding:
+    remark: str
+    settings: dict[str, str] = field(default_factory=dict)  # empty where there is no node to set up
+
+
+def serial_ports(dev: Path = Path("/dev")) -> list[Path]:
+    """Each port once, by its most stable name."""
+    by_device: dict[Path, Path] = {}
+    for path in [
+        *(path for pattern in STABLE_PATHS for path in sorted(dev.glob(pattern))),
+        *(Path(p.device) for p in comports() if p.vid),
+    ]:
+        by_device.setdefault(path.resolve(), path)
+    return list(by_device.values())
+
+
+async def serial_nodes(paths: list[Path], seconds: float) -> list[Finding]:
+    if not paths:
+        return [Finding("There is no serial port. For a Pi's own pins, see docs/install.md.")]
+    in_use = _open_files()
+
+    async def probe(path: Path) -> Finding:
+        if str(path.resolve()) in in_use:  # another baud rate would break that program's link
+            return Finding(f"{path}: another program has it open (it may be the aqgate service), so it is left alone")
+        failures = []
+        for baud in BAUD_RATES:
+            finding, is_final = await _hear({"URL": f"serial://{path.absolute()}", "BAUD": str(baud)}, seconds)
+            if is_final:
+                return finding
+            failures.append(finding)
+        return min(failures, key=lambda finding: "noise" in finding.remark)
+
+    return await asyncio.gather(*map(probe, paths))
+
+
+async def ble_nodes(seconds: float) -> list[Finding]:
+    from bleak import BleakScanner
+
+    from firmware_bridge.transports.ble import CALL_SECONDS, SERIAL_SERVICES, explain
+
+    try:
+        seen = await asyncio.wait_for(BleakScanner.discover(seconds, return_adv=True), seconds + CALL_SECONDS)
+    except Exception as error:  # bleak lets D-Bus errors of many kinds through
+        return [Finding(f"No BLE scan: {explain(error)}")]
+    found = [] if seen else [Finding("No BLE device is in range.")]
+    for address, (device, advertised) in sorted(seen.items()):
+        if SERIAL_SERVICES.keys() & set(advertised.service_uuids):
+            found.append((await _hear({"URL": f"ble://{address}"}, seconds + BLE_CONNECT_SECONDS))[0])
+        elif device.name:
+            found.append(
+                Finding(f"ble://{address} {device.name!r}, {advertised.rssi} dBm: announces no serial profile")
+            )
+    return found
+
+
+def env_lines(findings: list[Finding]) -> Iterator[str]:
+    number = 0
+    for finding in findings:
+        number += bool(finding.settings)
+        yield f"# {finding.remark.replace(f'__{OUR_NAME}__', '__<NAME>__')}"
+        yield from (f"AQGATE_NODES__NODE{number}__{name}={value}" for name, value in finding.settings.items())
+
+
+async def _hear(node: dict[str, str], seconds: float) -> tuple[Finding, bool]:
+    """What a port says with these settings, and whether others are not worth trying."""
+    settings = parse_settings({f"AQGATE_NODES__{OUR_NAME}__{name}": value for name, value in node.items()})
+    ((port,),) = open_ports(settings, lambda *_: None).values()
+    await listen(settings, [port], seconds, lambda: bool(port.samples or port.failure or model_heard(port.heard)))
+    if model := model_heard(port.heard):
+        alike = "; for a PMS5003T or S, write that model instead" if model == "pms5003" else ""
+        finding, usual_baud = Finding(f"Plantower frames{alike}", node | {"FORMAT": model}), "9600"
+    elif port.samples:
+        said = f"JSON with {', '.join(sorted(port.fields))}" if port.has_known_field else port.diagnosis()
+        finding, usual_baud = Finding(said, dict(node)), "115200"
+    else:
+        return Finding(f"{node['URL']}: {port.diagnosis()}"), bool(port.failure)
+    if node.get("BAUD") == usual_baud:
+        del finding.settings["BAUD"]
+    return finding, True
+
+
+def _open_files() -> set[str]:
+    """As far as this user may see. The far end of a pseudo-terminal always has it open, so those do not count."""
+    names = set()
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            names |= {os.path.realpath(link) for link in (process / "fd").iterdir()}
+    return {name for name in names if not name.startswith("/dev/pts/")}

@@ -1,0 +1,1 @@
+"""The files that `aqgate map` reads and writes."""

@@ -1,0 +1,143 @@
+"""The map's own tables: locations, points and jam factors."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from firmware_bridge.block import Floats, Ints
+from firmware_bridge.errors import InputError
+from firmware_bridge.resample import ratio
+from firmware_bridge.tables.clock import StampReader
+from firmware_bridge.tables.exports import Export
+from firmware_bridge.tables.file import node_name
+from firmware_bridge.tables.header import Header, joined, time_columns
+from firmware_bridge.tables.losses import listing
+from firmware_bridge.tables.named import named_table, text_chunks
+from firmware_bridge.tables.names import key
+from firmware_bridge.tables.numbers import Numbers
+from firmware_bridge.tables.options import ReadOptions
+from firmware_bridge.tables.sources import Chunk, Table
+from firmware_bridge.times import HOUR
+from models.mapping.roads import Road, Traffic
+
+# Each column's names, best first.
+HEADERS = {
+    "id": ("id", "node", "nodeid", "sensorid", "stationid", "name", "sensor", "station", "site"),
+    "lat": ("lat", "latitude"),
+    "lon": ("lon", "lng", "long", "longitude"),
+    "road": ("road", "roadid", "segment", "segmentid", "id"),
+    "jam": ("jam", "jamfactor", "jf"),
+}
+MOST_POINTS = 1_000_000
+MOST_JAM_CELLS = 50_000_000  # roads times hours
+
+Place = tuple[float, float]
+
+
+def read_locations(path: Path, options: ReadOptions) -> dict[str, Place]:
+    places: dict[str, Place] = {}
+    with named_table(path, options, HEADERS, ("id", "lat", "lon")) as (table, header, columns):
+        for line, name, place in _places(table, header, columns):
+            if place is None:  # as for an indoor node
+                continue
+            if not node_name(name):
+                raise InputError(f"line {line} has no id")
+            if place == (0, 0):
+                raise InputError(f"line {line}: 0, 0 is open sea; leave an unknown position empty")
+            if places.setdefault(node_name(name), place) != place:
+                raise InputError(
+                    f"line {line} gives {listing([name])} a second position; "
+                    "each node and station needs an id of its own, across all gateways"
+                )
+    return places
+
+
+def read_points(path: Path, options: ReadOptions) -> tuple[list[str] | None, Floats]:
+    """The ids, if there are any, and [point, 2] latitude and longitude."""
+    with named_table(path, options, HEADERS, ("lat", "lon")) as (table, header, columns):
+        rows = list(_places(table, header, columns))
+        if empty := [line for line, _, place in rows if place is None]:
+            raise InputError(f"line {empty[0]} has no position")
+    return [name.strip() for _, name, _ in rows] if "id" in columns else None, np.array([place for *_, place in rows])
+
+
+def read_traffic(
+    path: Path, options: ReadOptions, roads: Sequence[Road], time: Ints, say: Callable[[str], None]
+) -> Traffic:
+    """Hourly means. In an hour without a row, a road has its mean over the whole table."""
+    known = {road.name for road in roads} - {""}
+    with named_table(path, options, HEADERS, ("road", "jam")) as (table, header, columns):
+        row_of: dict[str, int] = {}
+        unknown: set[str] = set()
+        parts = []
+        for chunk, stamps in _timed(table, header, columns, options):
+            codes, texts = chunk.text(columns["road"])
+            names = [node_name(text) for text in texts]
+            unknown.update(name for name in names if key(name) and name not in known)
+            rows = np.array([row_of.setdefault(name, len(row_of)) if name in known else -1 for name in names], int)
+            jam = _numbers(chunk, columns["jam"], "jam factor", 0, 10)
+            used = (rows[codes] >= 0) & ~np.isnan(jam) & (stamps >= 0)
+            parts.append((rows[codes][used], stamps[used] // HOUR * HOUR, jam[used]))
+        if not row_of:
+            raise InputError(
+                f"it names no `id` of a road in --roads, only: {listing(sorted(unknown)) or 'empty cells'}"
+            )
+        row, hour, jam = (np.concatenate(part) for part in zip(*parts, strict=True))
+        traffic = Traffic(row_of, _hourly(row, hour, jam, len(row_of), time))
+    if unknown:
+        say(f"{path}: left out roads that --roads lacks: {listing(sorted(unknown))}")
+    return traffic
+
+
+def _hourly(row: Ints, hour: Ints, jam: Floats, roads: int, time: Ints) -> Floats:
+    if roads * len(time) > MOST_JAM_CELLS:
+        raise InputError(f"{roads:,} roads for {len(time):,} hours is over the limit of {MOST_JAM_CELLS:,} road-hours")
+    column = np.searchsorted(time, hour).clip(max=len(time) - 1)
+    if not (wanted := time[column] == hour).any():
+        raise InputError("it has no jam factor in any hour that the nodes or stations have")
+    usual = np.nan_to_num(ratio(np.bincount(row, jam, roads), np.bincount(row, minlength=roads)))
+    means = np.repeat(usual.astype(np.float32)[:, None], len(time), axis=1)
+    cells, cell = np.unique((row * len(time) + column)[wanted], return_inverse=True)
+    means.flat[cells] = np.bincount(cell, jam[wanted]) / np.bincount(cell)
+    return means
+
+
+def _places(table: Table, header: Header, columns: dict[str, int]) -> Iterator[tuple[int, str, Place | None]]:
+    count = 0
+    for chunk in text_chunks(table, header, [columns[role] for role in ("lat", "lon", "id") if role in columns]):
+        if (count := count + len(chunk.lines)) > MOST_POINTS:
+            raise InputError(f"it has over {MOST_POINTS:,} rows")
+        lat = _numbers(chunk, columns["lat"], "latitude in decimal degrees", -90, 90)
+        lon = _numbers(chunk, columns["lon"], "longitude in decimal degrees", -180, 180)
+        if (half := np.isnan(lat) != np.isnan(lon)).any():
+            raise InputError(f"line {chunk.lines[half.argmax()]} has only one of latitude and longitude")
+        codes, names = chunk.text(columns.get("id", columns["lat"]))
+        for line, code, north, east in zip(*(each.tolist() for each in (chunk.lines, codes, lat, lon)), strict=True):
+            yield line, names[code], None if math.isnan(north) else (north, east)
+
+
+def _timed(table: Table, header: Header, columns: dict[str, int], options: ReadOptions) -> Iterator[tuple[Chunk, Ints]]:
+    """Chunks with their rows' times; -1 for a row to drop."""
+    stamp_columns, clock = time_columns(header, options), StampReader(options, Export("", ""), None, None, None)
+    for chunk in text_chunks(table, header, [columns["jam"], columns["road"], *stamp_columns]):
+        stamps, (codes, names) = joined([chunk.text(each) for each in stamp_columns]), chunk.text(columns["road"])
+        time, timed, repeated = clock.read(stamps, chunk.lines, np.array([hash(name) for name in names], int)[codes])
+        named = np.array([bool(key(name)) for name in names], bool)[codes]  # unlike a row of units or dashes
+        if (spoilt := named & ~timed).any():
+            first = spoilt.argmax()
+            raise InputError(f"line {chunk.lines[first]}: {stamps.names[stamps.codes[first]][:40]!r} is not a time")
+        yield chunk, np.where(repeated | ~timed, -1, time - (options.stamps == "end"))
+
+
+def _numbers(chunk: Chunk, column: int, what: str, low: float, high: float) -> Floats:
+    """None of these reaches a thousand, so a comma can only be a decimal mark."""
+    cells = chunk.text(column)
+    values, is_text = Numbers(ReadOptions(decimal="point")).read(
+        cells._replace(names=[name.replace(",", ".").replace("°", "") for name in cells.names])
+    )
+    if (wrong := is_text | (values < low) | (values > high)).any():
+        line, text = chunk.lines[wrong.argmax()], cells.names[cells.codes[wrong.argmax()]]
+        raise InputError(f"line {line}: {text[:40]!r} is not a {what}, from {low} to {high}")
+    return values

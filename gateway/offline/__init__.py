@@ -1,0 +1,1 @@
+"""Commands that work on files or stored history, without a daemon."""

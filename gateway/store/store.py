@@ -1,0 +1,217 @@
+"""Keeps every message until it is delivered, and long after, whatever the disk does.
+
+A window is one synced commit, which also carries the acknowledgements since the last. When the disk fails, messages go
+flagged to a bounded store in memory, and move to the disk when it returns. A damaged file is set aside, never deleted.
+"""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json, to_json
+
+from firmware_bridge.times import HOUR, format_time
+from gateway.mqtt.outbox import Outbox, Queue
+from gateway.store import hours
+from gateway.store.database import Database, Metadata
+from gateway.store.schema import FILE_NAME, READING, Message, Stream, is_damage, read_note
+
+MEMORY_CAP = 16 * 2**20
+NOT_STORED, REPEATED = "not_stored", "clock_repeated"
+UNSYNCHRONISED, RESTAMPED = "clock_unsynchronised", "clock_restamped"
+
+
+class NewMessage(NamedTuple):
+    """A message that has no number yet."""
+
+    node: str
+    kind: str
+    time: int
+    content: dict[str, Any]
+
+
+class Store:
+    def __init__(self, state_dir: Path, cap: int) -> None:
+        self.path, self.cap = state_dir / FILE_NAME, cap
+        self.outbox = Outbox(self._page)
+        self.last_seq = 0
+        self.lost = 0  # undelivered messages that had to go, ever
+        self.size = 0
+        self.failure = ""  # why the disk cannot be written
+        self.set_aside: list[Path] = []
+        self._disk: Database | None = None
+        self._memory: Database | None = None
+        self._latest_time = 0
+        self._open()
+
+    def note(self, name: str) -> Any:
+        with self._guarded():
+            return read_note(self._disk.database, name) if self._disk else None
+        return None
+
+    def since(self, seq: int) -> Iterator[Message]:
+        for shelf in self._shelves():
+            with self._guarded():
+                yield from shelf.since(seq)
+
+    def record(self, entries: list[NewMessage], notes: Metadata) -> None:
+        if not self._disk:
+            self._open()
+        with self._guarded():
+            if self._disk:
+                self._store(self._disk, entries, notes, self.cap)
+                self.size, self.failure, self._memory = self._disk.size(), "", None
+                return
+        for entry in entries:
+            if entry.kind == READING and NOT_STORED not in entry.content["flags"]:
+                entry.content["flags"].append(NOT_STORED)
+        self._memory = self._memory or Database(":memory:")
+        self._store(self._memory, entries, {}, MEMORY_CAP)
+
+    def checkpoint(self, notes: Metadata) -> None:
+        """Save what can be rebuilt from the messages up to now: the core's state, and the hourly summaries."""
+        with self._guarded():
+            if self._disk and not self._memory:
+                with self._disk.database as database:
+                    hours.summarise(database, hours.hours_since(database, read_note(database, "checkpoint") or 0))
+                    self._disk.set_notes({**notes, "checkpoint": self.last_seq})
+
+    def restamp(self, after: int, shift: int, is_true: bool) -> None:
+        """Move the messages after that seq which nobody has seen. `is_true` says that the clock is now synchronised."""
+        lanes = self.outbox.lanes
+        for shelf in self._shelves():
+
+            def unseen(shelf: Database = shelf) -> Iterator[Message]:
+                return (m for m in shelf.since(after) if m.seq > lanes[m.node, m.kind].handed)
+
+            with self._guarded():
+                newest, touched = [], set()
+                with shelf.database as database:
+                    # Out of one another's way first, since (node, time) is unique.
+                    shelf.add(message._replace(time=-message.time) for message in unseen())
+                    for message in unseen():
+                        moved = self._restamped(message, -message.time + shift, is_true)
+                        shelf.add([moved])
+                        touched |= {time // HOUR * HOUR for time in (-message.time, moved.time)}
+                        newest += [moved] if moved.seq == lanes[moved.node, moved.kind].last else []
+                    hours.summarise(database, touched)
+                for message in newest:
+                    lanes[message.node, message.kind].newest = message
+
+    def close(self) -> None:
+        for shelf in self._shelves():
+            shelf.database.close()
+
+    def _restamped(self, message: Message, time: int, is_true: bool) -> Message:
+        content = from_json(message.payload)
+        if message.kind == READING:
+            outdated = (RESTAMPED, REPEATED, UNSYNCHRONISED) if is_true else (RESTAMPED, REPEATED)
+            content["flags"] = [*(flag for flag in content["flags"] if flag not in outdated), RESTAMPED]
+        content["time"] = format_time(time := time // 1000 * 1000)
+        return self._message(message.seq, NewMessage(message.node, message.kind, time, content))
+
+    def _store(self, shelf: Database, entries: list[NewMessage], notes: Metadata, cap: int) -> None:
+        """The outbox hears of the messages only once they are committed."""
+        lanes = self.outbox.lanes
+        cursors = {stream: _cursor(lanes[stream]) for stream in (self.outbox.changed if not self._memory else lanes)}
+        messages = []
+        with shelf.database:
+            if self._memory and shelf is not self._memory:
+                shelf.add(self._memory.since(0))
+            for seq, entry in enumerate(entries, self.last_seq + 1):
+                messages.append(message := self._message(seq, entry))
+                shelf.add([message])
+                stream = entry.node, entry.kind
+                delivered, _, waiting = cursors.get(stream) or _cursor(lanes.get(stream) or Queue(seq - 1))
+                cursors[stream] = delivered, seq, waiting + 1
+            shelf.set_cursors(cursors)
+            lost = shelf.prune(cap)
+            shelf.set_notes({**notes, "lost": self.lost + lost.total()} if lost or self.lost else notes)
+        self.last_seq += len(messages)
+        self.lost += lost.total()
+        for message in messages:
+            self.outbox.add(message)
+        for stream, number in lost.items():
+            lanes[stream].waiting = max(lanes[stream].waiting - number, 1)
+        self.outbox.changed = set(lost)
+
+    def _message(self, seq: int, entry: NewMessage) -> Message:
+        time, content = entry.time, entry.content
+        if entry.kind == READING:
+            while time <= self._latest_time and self._is_taken(entry.node, time):
+                time += 1
+            self._latest_time = max(self._latest_time, time)
+            if time != entry.time:
+                content = content | {"time": format_time(time), "flags": [*content["flags"], REPEATED]}
+        return Message(seq, entry.node, entry.kind, time, to_json(content, inf_nan_mode="null").decode())
+
+    def _is_taken(self, node: str, time: int) -> bool:
+        for shelf in self._shelves():
+            with suppress(sqlite3.Error):  # a commit will meet the same error, and deal with it
+                if shelf.has_reading(node, time):
+                    return True
+        return False
+
+    def _page(self, stream: Stream, after: int, until: int, limit: int) -> list[Message]:
+        with self._guarded():
+            return [message for shelf in self._shelves() for message in shelf.page(stream, after, until, limit)][:limit]
+        return []
+
+    def _shelves(self) -> list[Database]:
+        return [shelf for shelf in (self._disk, self._memory) if shelf]
+
+    def _open(self) -> None:
+        """Take over the disk's numbering. What was kept in memory meanwhile is numbered anew, and sent again."""
+        for _ in range(2):  # the second time after a damaged file has been set aside
+            with self._guarded():
+                disk = Database(self.path)
+                lanes = {stream: Queue(*cursor, handed=cursor[1]) for stream, cursor in disk.cursors().items()}
+                for stream, lane in lanes.items():
+                    # A single one is the last before a crash, whose acknowledgement was not saved.
+                    if lane.waiting > 1:
+                        lane.newest, lane.before_newest = (
+                            next(iter(disk.page(stream, lane.last - 1, lane.last, 1)), None),
+                            -1,
+                        )
+                self._latest_time = max(self._latest_time, disk.latest_time())
+                self.lost = max(self.lost, read_note(disk.database, "lost") or 0)
+                kept = list(_entries(self._memory.since(0))) if self._memory else []
+                self._disk, self._memory, self.size, self.failure = disk, None, disk.size(), ""
+                self.outbox.replace_lanes(lanes)
+                self.last_seq = max((lane.last for lane in lanes.values()), default=0)
+                if kept:
+                    self.record(kept, {})
+                return
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            self.failure = str(error)
+            if is_damage(error):
+                self._set_aside()
+
+    def _set_aside(self) -> None:
+        if self._disk:
+            self._disk.database.close()
+            self._disk = None
+            self.lost += self.outbox.backlog
+        names = (self.path.with_name(f"damaged-{number}.sqlite") for number in count(1))
+        place = next(name for name in names if not name.exists())
+        with suppress(OSError):  # on a read-only disk it stays where it is
+            for suffix in ("-wal", "-shm", ""):
+                with suppress(FileNotFoundError):
+                    Path(f"{self.path}{suffix}").rename(f"{place}{suffix}")
+            self.set_aside.append(place)
+
+
+def _cursor(lane: Queue) -> tuple[int, int, int]:
+    return lane.delivered, lane.last, lane.waiting
+
+
+def _entries(messages: Iterable[Message]) -> Iterator[NewMessage]:
+    return (NewMessage(message.node, message.kind, message.time, from_json(message.payload)) for message in messages)

@@ -1,0 +1,1 @@
+"""From nodes and a reference to a table of clean training examples."""

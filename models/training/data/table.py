@@ -1,0 +1,53 @@
+"""One node's training examples: means of its inputs and of the reference over the averaging time."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from firmware_bridge.block import Floats, Ints, Mask
+from models.calibration.manifest import Input
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Arrays have one entry an example, in order of time."""
+
+    node: str
+    target: str
+    averaging: int
+    plain: tuple[Input, ...]  # current values, which every kind takes; the first is the key and is never missing
+    extra: tuple[Input, ...]  # what the black box asked for besides
+    time: Ints
+    x: dict[str, Floats]  # by input name
+    y: Floats
+    weight: Floats
+    own: Mask  # false where the example was borrowed from a node beside this one
+    lowest: Floats  # the key's extremes among the example's windows
+    highest: Floats
+    cell: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    @property
+    def key(self) -> str:
+        return self.plain[0].field
+
+    def rows(self, which: slice | Mask | Ints) -> "Examples":
+        arrays = {name: getattr(self, name)[which] for name in _ARRAYS}
+        return replace(self, x={name: values[which] for name, values in self.x.items()}, **arrays)
+
+    def merged(self, other: "Examples") -> "Examples":
+        arrays: dict[str, Any] = {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in _ARRAYS}
+        x = {name: np.concatenate([values, other.x[name]]) for name, values in self.x.items()}
+        both = replace(self, x=x, **arrays)
+        return both.rows(np.argsort(both.time, kind="stable"))
+
+    def forward_splits(self, cuts: tuple[float, ...]) -> list[tuple[slice, slice]]:
+        """For each share in `cuts`: the examples before it, and those from it to the next."""
+        edges = [*(round(cut * len(self)) for cut in cuts), len(self)]
+        return [(slice(0, edges[i]), slice(edges[i], edges[i + 1])) for i in range(len(cuts))]
+
+
+_ARRAYS = ("time", "y", "weight", "own", "lowest", "highest")

@@ -1,0 +1,1 @@
+"""The kinds of white and black box. `kinds` lists them by name."""

@@ -1,0 +1,80 @@
+"""The first layer of every box: named inputs become one standardised matrix without gaps.
+
+A current value is a column as it is. A mean from the past becomes the change since then, so that a cold start reads as
+"no change". A missing current value is estimated from the others, within the range that it had in training.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from firmware_bridge.block import Floats, Mask
+from models.calibration.manifest import Input
+from models.training.data.table import Examples
+from models.training.onnx.graph import Graph, Tensor
+from models.training.onnx.numpy_backend import NumpyBackend
+
+RIDGE = 0.01
+
+
+@dataclass(frozen=True)
+class Scaled:
+    z: Tensor  # [N, column]
+    gaps: Tensor  # true where z was estimated
+
+
+class Scaler:
+    def __init__(self, table: Examples, inputs: Sequence[Input]) -> None:
+        self.inputs = sorted(inputs, key=lambda spec: spec.span_s > 0)
+        self.names = [spec.name for spec in self.inputs]
+        self.current = np.array([not spec.span_s for spec in self.inputs])
+        graph = NumpyBackend(table.x)
+        raw = np.ma.masked_invalid(graph.value(self._columns(graph)))
+        self.centre: Floats = np.where(self.current, raw.mean(axis=0).filled(0), 0)
+        spread = raw.std(axis=0).filled(0)
+        self.scale: Floats = np.where(spread > 1e-6 * np.abs(self.centre), spread, 1)
+        z = ((raw - self.centre) / self.scale).filled(0)
+        self.low, self.high = np.percentile(z, [0.5, 99.5], axis=0)
+        required = np.array([not spec.optional for spec in self.inputs])
+        self._from_key, self._from_others = self._regressions(z, required), self._regressions(z, self.current)
+        self.z = self.matrix(table)
+
+    def __call__(self, graph: Graph) -> Scaled:
+        z = (self._columns(graph) - self.centre) / self.scale
+        gaps = z.op("IsNaN")
+        rough = gaps.op("Where", gaps.op("Where", 0, z) @ self._from_key, z)  # in case several are missing
+        return Scaled(gaps.op("Where", (rough @ self._from_others).clip(self.low, self.high), z), gaps)
+
+    def matrix(self, table: Examples) -> Floats:
+        graph = NumpyBackend(table.x)
+        return graph.value(self(graph).z)
+
+    def column(self, z: Tensor, name: str) -> Tensor:
+        """One input in its own units again, its gaps filled."""
+        picked = np.equal(self.names, name)
+        return z @ (self.scale * picked) + self.centre @ picked
+
+    def on_inputs(self, intercept: float, slopes: Floats) -> dict[str, float]:
+        """The coefficients of a line in z, on the original inputs."""
+        slopes = slopes / self.scale
+        return {"intercept": float(intercept - slopes @ self.centre)} | dict(
+            zip(self.names, slopes.tolist(), strict=True)
+        )
+
+    def _columns(self, graph: Graph) -> Tensor:
+        vectors = [graph.input(spec.name) for spec in self.inputs if not spec.span_s]
+        if past := [spec for spec in self.inputs if spec.span_s]:
+            now = graph.op("Concat", *(graph.input(spec.field) for spec in past), axis=0)
+            vectors.append(now - graph.op("Concat", *(graph.input(spec.name) for spec in past), axis=0))
+        return graph.columns(*vectors, count=len(self.inputs))
+
+    def _regressions(self, z: Floats, sources: Mask) -> Floats:
+        """Column j estimates input j from the sources other than itself."""
+        moments, weights = z.T @ z / len(z), np.zeros((z.shape[1],) * 2)
+        for column in np.flatnonzero(self.current):
+            used = np.setdiff1d(np.flatnonzero(sources), column)
+            weights[used, column] = np.linalg.solve(
+                moments[np.ix_(used, used)] + RIDGE * np.eye(len(used)), moments[used, column]
+            )
+        return weights
