@@ -12,9 +12,9 @@ import pandas as pd
 
 from firmware_bridge.block import join
 from firmware_bridge.fields import TARGETS
-from firmware_bridge.resample import coarsen
+from firmware_bridge.means import coarsen
 from firmware_bridge.times import HOUR
-from gateway.offline import files
+from gateway.cli import reading
 from models.calibration.registry import Registry
 from models.core import Core
 
@@ -26,11 +26,11 @@ if not DATA.is_dir():
 def read(folder):
     """The nodes and the reference, as `aqgate train` reads them."""
     parser = argparse.ArgumentParser()
-    files.add_node_arguments(parser)
-    files.add_reference_arguments(parser)
+    reading.add_node_arguments(parser)
+    reading.add_reference_arguments(parser)
     args = parser.parse_args([str(DATA / folder / "nodes.csv"), "--reference", str(DATA / folder / "reference.csv")])
     with contextlib.redirect_stderr(io.StringIO()):
-        return join(list(files.node_blocks(args))), files.reference_block(args)
+        return join(list(reading.node_files(args).blocks())), reading.reference_files(args).block()
 
 
 def events(folder, time):

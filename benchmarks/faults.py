@@ -9,7 +9,7 @@ import pandas as pd
 from benchmarks.colocations import DATA, read, show
 from firmware_bridge.block import join
 from firmware_bridge.fields import TARGETS, senses
-from firmware_bridge.resample import coarsen
+from firmware_bridge.means import coarsen
 from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.read import Reader
 from firmware_bridge.times import DAY, HOUR, MINUTE, WEEK, format_time, parse_time

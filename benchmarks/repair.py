@@ -12,7 +12,7 @@ import pandas as pd
 from benchmarks.colocations import DATA, read, show
 from firmware_bridge.block import Block
 from firmware_bridge.fields import TARGETS, senses
-from firmware_bridge.resample import coarsen
+from firmware_bridge.means import coarsen
 from firmware_bridge.times import DAY, HOUR, WEEK, parse_time
 from gateway.offline.replay import FileFeed, Repairing
 from models.calibration.registry import Registry

@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from firmware_bridge.flags import Flag
+from firmware_bridge.times import Time
+
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
+Name = TypeVar("Name", str, Flag)
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,7 @@ class Block:
     duration: Ints  # [node]: how long that node's windows last
     samples: Ints  # 0 where the node has no window
     fields: dict[str, Floats]  # NaN where missing
-    flags: dict[str, Mask] = field(default_factory=dict)
+    flags: dict[Flag, Mask] = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -37,7 +41,7 @@ class Block:
             {name: raised[:, which] for name, raised in self.flags.items()},
         )
 
-    def between(self, start: int, end: int) -> "Block":
+    def between(self, start: Time, end: Time) -> "Block":
         return self.windows(slice(*np.searchsorted(self.time, [start, end])))
 
     def for_nodes(self, nodes: Sequence[str]) -> "Block":
@@ -65,7 +69,7 @@ def join(blocks: Sequence[Block]) -> Block:
     durations = {node: length for block in blocks for node, length in zip(block.nodes, block.duration, strict=True)}
     blocks = [block.for_nodes(list(durations)) for block in blocks]
 
-    def stack(parts: list[dict[str, NDArray[Any]]], empty: float) -> dict[str, NDArray[Any]]:
+    def stack(parts: list[dict[Name, NDArray[Any]]], empty: float) -> dict[Name, NDArray[Any]]:
         pairs = list(zip(parts, blocks, strict=True))
         return {
             name: np.hstack([part[name] if name in part else np.full(block.shape, empty) for part, block in pairs])

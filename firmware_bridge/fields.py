@@ -1,11 +1,14 @@
 """The fields that aqgate knows by name, with their units and the values that a working sensor can give."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Literal
 
 TARGETS = ("pm25", "no2", "pm10", "o3", "co", "so2")
 GASES = ("no2", "o3", "no", "co", "so2")
 SECOND_CHANNEL = "_b"
+# A sensor's signals, best first for a fit: CF=1 is nearer to linear than the atmospheric channel.
+SIGNALS = ("cf1", "atm", "we_mv", "diff_mv", "na", "raw")
 # In CSV, a corrected value's column is followed by these, as in `pm25_low`.
 ESTIMATE_PARTS = ("low", "high", "by", "white", "black", "drift", "calibration", "repair")
 
@@ -49,3 +52,20 @@ FIELDS = _FIRST_CHANNELS | {name + SECOND_CHANNEL: field for name, field in _FIR
 def senses(target: str, field: str) -> bool:
     """Whether a field comes from the sensor for this target."""
     return field in FIELDS and field.startswith(target + "_")
+
+
+def fields_of(substance: str, available: Container[str], prefer: str = SIGNALS[0]) -> list[str]:
+    """The available fields of that substance's sensor, best first. What people see should `prefer` "atm"."""
+    names = dict.fromkeys(f"{substance}_{signal}" for signal in (prefer, *SIGNALS))
+    return [name for name in names if name in available and name in FIELDS]
+
+
+def other_channel(field: str) -> str:
+    if field.endswith(SECOND_CHANNEL):
+        return field.removesuffix(SECOND_CHANNEL)
+    return field + SECOND_CHANNEL
+
+
+def auxiliary(field: str) -> str:
+    """The auxiliary electrode of a working one; empty for any other field."""
+    return field.replace("_we_mv", "_ae_mv") if field.endswith("_we_mv") else ""

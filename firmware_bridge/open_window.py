@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from firmware_bridge.block import Block, Floats
+from firmware_bridge.flags import Flag
 from firmware_bridge.protocols.decoder import Sample
 from firmware_bridge.resample import resample
 
@@ -17,7 +18,7 @@ class OpenWindow:
         self.nodes, self.start, self.length, self.end = tuple(nodes), start, length, start + length
         # By the fields that a sample has: rows of node, time into the window, and values.
         self._rows: dict[tuple[str, ...], array[float]] = {}
-        self._flags: dict[str, set[int]] = {}
+        self._flags: dict[Flag, set[int]] = {}
 
     def add(self, node: int, time: int, samples: Iterable[Sample]) -> None:
         """What is read just after the window's end arrived just before it, so `time` is kept within."""
@@ -30,7 +31,7 @@ class OpenWindow:
             for flag in flags:
                 self.flag(flag, [node])
 
-    def flag(self, name: str, nodes: Iterable[int] | None = None) -> None:
+    def flag(self, name: Flag, nodes: Iterable[int] | None = None) -> None:
         self._flags.setdefault(name, set()).update(range(len(self.nodes)) if nodes is None else nodes)
 
     def close(self) -> Block | None:
@@ -64,5 +65,5 @@ class OpenWindow:
         saved = json.loads(text)
         window = cls(saved["nodes"], saved["start"], saved["length"])
         window._rows = {tuple(fields): array("d", rows) for fields, rows in saved["rows"]}
-        window._flags = {name: set(nodes) for name, nodes in saved["flags"].items()}
+        window._flags = {Flag(name): set(nodes) for name, nodes in saved["flags"].items()}
         return window

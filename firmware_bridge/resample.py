@@ -9,11 +9,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from firmware_bridge.arrays import ratio
 from firmware_bridge.block import Block, Floats, Ints, Mask
-from firmware_bridge.fields import FIELDS, LARGEST_VALUE
+from firmware_bridge.fields import LARGEST_VALUE
+from firmware_bridge.flags import Cause, Flag
+from firmware_bridge.validity import impossible
 
 SIGNIFICANT_DIGITS = 6
-COMPLETE_SHARE = 0.75  # of its period, for a reported mean to count
 
 
 def resample(nodes: Sequence[str], node: Ints, time: Ints, fields: Mapping[str, Floats], window: int) -> Block:
@@ -35,49 +37,15 @@ def resample(nodes: Sequence[str], node: Ints, time: Ints, fields: Mapping[str, 
         values = unsorted[order]
         present = np.abs(values) <= LARGEST_VALUE
         result = mean(values, present)
-        if (known := FIELDS.get(name)) and (wild := present & ((values < known.low) | (values > known.high))).any():
+        wild = present & impossible(name, values)
+        if wild.any():
             # One glitch averaged in would give a wrong mean that looks right.
             sound = mean(values, present & ~wild)
             result = np.where(np.isnan(sound), result, sound)
-            flags[f"fault_range:{name}"] = np.bincount(cell[wild], minlength=result.size).reshape(shape) > 0
+            flags[Flag.of(Cause.RANGE, name)] = np.bincount(cell[wild], minlength=result.size).reshape(shape) > 0
         means[name] = _rounded(result)
     samples = np.bincount(cell, minlength=shape[0] * shape[1]).reshape(shape)
     return Block(tuple(nodes), starts, np.full(len(nodes), window), samples, means, flags)
-
-
-def coarsen(block: Block, period: int, min_share: float = 0.0) -> Block:
-    """Means over clock-aligned periods; NaN where a field's windows cover less than `min_share` of one."""
-    starts, first = np.unique(block.time // period * period, return_index=True)
-    needed = min_share * period / block.duration[:, None]
-
-    def mean(values: Floats) -> Floats:
-        present = ~np.isnan(values)
-        count = np.add.reduceat(present, first, axis=1, dtype=float)
-        total = np.add.reduceat(np.where(present, values, 0), first, axis=1)
-        return ratio(total, np.where(count >= needed, count, 0))
-
-    return Block(
-        block.nodes,
-        starts,
-        np.maximum(block.duration, period),
-        np.add.reduceat(block.samples, first, axis=1),
-        {name: mean(values) for name, values in block.fields.items()},
-        {name: np.logical_or.reduceat(raised, first, axis=1) for name, raised in block.flags.items()},
-    )
-
-
-def ratio(total: Floats | Ints, count: Floats | Ints) -> Floats:
-    """NaN where there is nothing to divide by."""
-    return total / np.where(count > 0, count, np.nan)
-
-
-def median(values: Floats, least: int = 1) -> Floats:
-    """Over the first axis, where at least that many are not NaN. Quicker than numpy's own, and never warns."""
-    if not len(values):
-        return np.full(values.shape[1:], np.nan, np.float32)
-    count = (~np.isnan(values)).sum(axis=0)
-    middle = np.take_along_axis(np.sort(values, axis=0), np.array([(count - 1) // 2, count // 2]), axis=0)
-    return np.where(count >= least, middle.mean(axis=0), np.nan)
 
 
 def _weights(cell: Ints, offset: Ints, window: int) -> Floats:

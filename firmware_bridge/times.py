@@ -2,8 +2,14 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple, TypeAlias
 
 from firmware_bridge.errors import InputError
+
+Time: TypeAlias = int  # milliseconds since 1970
+Duration: TypeAlias = int  # milliseconds
+HourNumber: TypeAlias = int  # a Time divided by HOUR
+DayNumber: TypeAlias = int  # a Time divided by DAY
 
 SECOND = 1000
 MINUTE = 60 * SECOND
@@ -12,16 +18,24 @@ DAY = 24 * HOUR
 WEEK = 7 * DAY
 EVER = 2**60
 
+
+class Period(NamedTuple):
+    start: Time
+    end: Time  # not included
+
+
+ALWAYS = Period(-EVER, EVER)
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNITS = {"s": SECOND, "m": MINUTE, "min": MINUTE, "h": HOUR, "d": DAY, "w": WEEK}
 
 
-def format_time(time: int) -> str:
+def format_time(time: Time) -> str:
     moment = _EPOCH + timedelta(milliseconds=time)
     return moment.isoformat(timespec="milliseconds" if time % SECOND else "seconds").replace("+00:00", "Z")
 
 
-def parse_time(text: str) -> int:
+def parse_time(text: str) -> Time:
     """An ISO 8601 date or time as typed on the command line; UTC unless it says otherwise."""
     try:
         moment = datetime.fromisoformat(text.strip().upper())
@@ -30,21 +44,21 @@ def parse_time(text: str) -> int:
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(milliseconds=1)
 
 
-def parse_period(start: str | None, until: str | None) -> tuple[int, int]:
+def parse_period(start: str | None, until: str | None) -> Period:
     """`--from` and `--until`, of which either may be left open."""
-    period = parse_time(start) if start else -EVER, parse_time(until) if until else EVER
-    if period[0] >= period[1]:
+    period = Period(parse_time(start) if start else -EVER, parse_time(until) if until else EVER)
+    if period.start >= period.end:
         raise InputError("--from must be before --until")
     return period
 
 
-def parse_duration(text: str) -> int:
+def parse_duration(text: str) -> Duration:
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(s|min|m|h|d|w)|0", text.strip().lower())
     if not match:
         raise InputError(f"{text!r} is not a duration; write it like 90s, 10min, 24h or 7d")
     return round(float(match[1]) * _UNITS[match[2]]) if match[1] else 0
 
 
-def duration_text(duration: int) -> str:
+def duration_text(duration: Duration) -> str:
     units = (("d", DAY), ("h", HOUR), ("min", MINUTE), ("s", SECOND), ("ms", 1))
     return next(f"{duration // length} {name}" for name, length in units if duration % length == 0)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from firmware_bridge.block import Block, Floats, Ints, Mask
+from firmware_bridge.flags import Flag
 from models.calibration.folder import Calibration
 from models.events import Event
 
@@ -40,6 +41,6 @@ class Estimates:
 class Outcome:
     block: Block  # the raw windows, with a row for every node that the core knows
     estimates: dict[str, Estimates]  # by target
-    flags: dict[str, Mask]
+    flags: dict[Flag, Mask]
     events: list[Event]  # in order of time
     targets: list[str]  # those that the block's fields can give, whether or not it has values for them yet

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from firmware_bridge.block import Block, Ints, Mask
+from firmware_bridge.flags import Flag
 from firmware_bridge.times import HOUR
 from models.state import State
 
@@ -52,8 +53,8 @@ def changes(
         yield row, column, before[row, column]
 
 
-def flag_events(state: State, block: Block, flags: dict[str, Mask]) -> Iterator[Event]:
-    known = {key.split("/")[1] for key in state.arrays if key.startswith("flag/")}
+def flag_events(state: State, block: Block, flags: dict[Flag, Mask]) -> Iterator[Event]:
+    known = {Flag(key.split("/")[1]) for key in state.arrays if key.startswith("flag/")}
     present = block.samples > 0
     for name in sorted(known.union(flags)):
         cause, _, subject = name.partition(":")

@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
+from firmware_bridge.arrays import ratio
 from firmware_bridge.block import Floats, Ints
-from firmware_bridge.resample import ratio
 from models.state import State
 
 

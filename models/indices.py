@@ -5,8 +5,9 @@ from functools import partial
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from firmware_bridge.arrays import ratio
 from firmware_bridge.block import Floats
-from firmware_bridge.resample import COMPLETE_SHARE, ratio
+from firmware_bridge.means import COMPLETE_SHARE
 from firmware_bridge.times import HOUR
 from models.estimates import Outcome
 from models.history import History

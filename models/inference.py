@@ -6,6 +6,7 @@ import numpy as np
 
 from firmware_bridge.block import Floats, Ints, Mask
 from firmware_bridge.fields import senses
+from firmware_bridge.flags import Flag
 from firmware_bridge.times import SECOND
 from models.calibration.folder import Calibration, CalibrationError
 from models.calibration.manifest import PREDICTION, Input
@@ -32,11 +33,11 @@ class Answers:
     doubted: Mask
     served: Ints  # indexes `calibrations`; -1 for none
     calibrations: list[Calibration] = field(default_factory=list)
-    flags: dict[str, Mask] = field(default_factory=dict)
+    flags: dict[Flag, Mask] = field(default_factory=dict)
 
     def flag(self, name: str, rows: Ints, raised: Mask) -> None:
         if raised.any():
-            self.flags.setdefault(name, np.zeros(self.served.shape, bool))[rows] |= raised
+            self.flags.setdefault(Flag(name), np.zeros(self.served.shape, bool))[rows] |= raised
 
 
 def candidates(registry: Registry, nodes: list[str], target: str) -> list[tuple[Calibration, Ints]]:
@@ -118,7 +119,7 @@ def _answer(
     doubts = [f"{cause}:{spec.field}" for spec in current for cause in DOUBTS]
     for name in [*doubts, "fog"] if manifest.target.startswith("pm") else doubts:
         if name in checked.block.flags:
-            answers.doubted[rows] |= answered & checked.block.flags[name][rows]
+            answers.doubted[rows] |= answered & checked.block.flags[Flag(name)][rows]
 
 
 def _trailing(history: History, seconds: int) -> Floats:

@@ -3,8 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 
+from firmware_bridge.flags import Flag
+
 # Field names, their values, and flags. A plain tuple, because one is made for every line.
-Sample = tuple[tuple[str, ...], Collection[float], tuple[str, ...]]
+Sample = tuple[tuple[str, ...], Collection[float], tuple[Flag, ...]]
 
 EXCERPT_BYTES = 160
 

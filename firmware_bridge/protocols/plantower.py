@@ -6,6 +6,7 @@ After anything that is not a whole frame the search goes on from the next byte, 
 import struct
 from collections.abc import Iterator
 
+from firmware_bridge.flags import Cause, Flag
 from firmware_bridge.protocols.decoder import Decoder, Sample
 from firmware_bridge.protocols.formats import MASSES, PLANTOWER_MODELS
 from firmware_bridge.protocols.keys import KeyMap
@@ -15,7 +16,7 @@ WAKE_AND_STREAM = bytes.fromhex("424de400010174424de100010171")  # another progr
 REPLY_SIZE = 8
 MODEL_OF_SIZE = {24: "pms3003", 32: "pms5003", 40: "pms5003st"}
 _TENTHS = ("temp_c", "rh_pct")
-_WARMING_UP = tuple(f"warm_up:{field}" for field in MASSES)
+_WARMING_UP = tuple(Flag.of(Cause.WARM_UP, field) for field in MASSES)
 
 
 def scan(data: bytes) -> Iterator[tuple[int, bytes | None]]:

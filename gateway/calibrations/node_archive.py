@@ -14,7 +14,7 @@ from gateway.calibrations.archive import ID, JOURNAL, Archive
 from gateway.calibrations.explain import saved_tracks
 from gateway.calibrations.install import Calibrations
 from gateway.config.settings import Settings
-from gateway.offline.files import check_writable
+from gateway.outputs import check_writable
 from models.calibration.folder import FILES, Calibration
 from models.calibration.registry import DEFAULT
 from models.repair import saving

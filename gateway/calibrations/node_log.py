@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from firmware_bridge.errors import InputError
 from firmware_bridge.times import parse_time
 from gateway.config.settings import Lower, Name, NodeSettings, Section
-from gateway.offline.files import output_file
+from gateway.outputs import output_file
 from models.deployment import SENSORS, DeploymentLog, LogEntry, Move, Replacement
 
 FILE_NAME = "node-log.jsonl"

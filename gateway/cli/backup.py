@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from gateway.config.environment import load_settings
-    from gateway.offline.files import check_writable
+    from gateway.outputs import check_writable
     from gateway.store import queries
     from gateway.store.schema import FILE_NAME
 

@@ -13,15 +13,17 @@ from typing import TYPE_CHECKING
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import TARGETS
 from firmware_bridge.times import DAY, MINUTE, parse_duration, parse_period
-from gateway.offline import files
+from gateway.cli import reading
+from gateway.outputs import output_file
+from gateway.terminal import show_progress
 
 if TYPE_CHECKING:
     from models.evaluation.scoring import Evaluation
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    files.add_node_arguments(parser)
-    files.add_reference_arguments(parser)
+    reading.add_node_arguments(parser)
+    reading.add_reference_arguments(parser)
     parser.add_argument("--target", required=True, choices=TARGETS)
     parser.add_argument("--models", type=Path, help="a folder of calibrations; without one, the stock ones serve")
     parser.add_argument("--env-file", type=Path, help="the nodes' settings")
@@ -54,13 +56,13 @@ def run(args: argparse.Namespace) -> None:
             from gateway.reports.evaluation import report
 
             inputs = [*args.nodes, *args.reference, *filter(None, [args.env_file])]
-            out = stack.enter_context(files.output_file(args.report, inputs))
+            out = stack.enter_context(output_file(args.report, inputs))
         evaluation = _evaluate(args)
         if args.report:
-            out.write(report(evaluation, dict(_sources(args)), files.show_progress, args.about))
-            files.show_progress("", 1)
+            out.write(report(evaluation, dict(_sources(args)), show_progress, args.about))
+            show_progress("", 1)
     if str(args.report) != "-":
-        with files.output_file("-") as out:
+        with output_file("-") as out:
             print(json.dumps(as_json(evaluation), indent=2) if args.json else as_text(evaluation), file=out)
 
 
@@ -77,8 +79,8 @@ def _evaluate(args: argparse.Namespace) -> "Evaluation":
         raise InputError("--reference-uncertainty must be a number of µg/m³, 0 or more")
     pairing = Pairing(args.target, span, period)
     # Every node goes through the core, and from the file's start: history and neighbours shape the values.
-    outcomes = correct(args, files.node_blocks(args), colocated=True)
-    pairs = pairing.pair(outcomes, files.reference_block(args), args.node)
+    outcomes = correct(args, reading.node_files(args).blocks(), colocated=True)
+    pairs = pairing.pair(outcomes, reading.reference_files(args).block(), args.node)
     return evaluate(pairs, args.target, args.on, args.reference_uncertainty, pairing.cautions)
 
 
@@ -88,7 +90,7 @@ def _sources(args: argparse.Namespace) -> Iterator[tuple[str, str]]:
 
     for role, paths in (("Nodes' data", args.nodes), ("Reference data", args.reference)):
         yield role, "; ".join(path.name + _fingerprint(path) for path in paths)
-    if settled := files.reading_options(args):
+    if settled := reading.reading_options(args):
         yield "Read with", settled
     yield "Made", f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC, by aqgate {version('aqgate')}"
 

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from gateway.config.environment import env_file_in_use, load_settings
     from gateway.offline.export import periods, write_history
-    from gateway.offline.files import output_file
+    from gateway.outputs import output_file
     from gateway.store import queries
     from gateway.store.schema import FILE_NAME
 

@@ -5,7 +5,8 @@ import sys
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.times import DAY, SECOND, parse_duration
-from gateway.offline.files import add_node_arguments, node_reader, output_file
+from gateway.cli.reading import add_node_arguments, node_files
+from gateway.outputs import output_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +29,7 @@ def run(args: argparse.Namespace) -> None:
     window = parse_duration(args.window)
     if window < SECOND or DAY % window:
         raise InputError("--window must be at least 1s and divide a day, as 10s, 1min and 1h do")
-    reader = node_reader(args, args.role, args.node)
+    reader = node_files(args).reader(args.role, args.node)
     with output_file(args.out, args.nodes) as out:
         for index, block in enumerate(reader.blocks(window)):
             is_reference = reader.options.role == "reference"

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from firmware_bridge.errors import InputError
-from gateway.offline.files import SETTLING, add_node_arguments, add_reference_arguments, output_file
+from gateway.cli.reading import SETTLING, add_node_arguments, add_reference_arguments
+from gateway.outputs import output_file
 
 if TYPE_CHECKING:
     from models.mapping.model import Kind

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.times import parse_duration
-from gateway.offline import files
+from gateway.cli import reading
 from models.repair.rules import METHODS, PAPER_METHODS, TRIGGER_DISTANCE, RepairRules
 
 if TYPE_CHECKING:
@@ -16,13 +16,13 @@ REPAIR_OPTIONS = ("reference_delay", "remote", "repair", "method", "trigger", "t
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    files.add_node_arguments(parser)
+    reading.add_node_arguments(parser)
     parser.add_argument("--models", type=Path, help="default: those of --env-file's gateway, else the stock ones")
     parser.add_argument("--env-file", type=Path, help="the nodes' settings")
     parser.add_argument("--node-log", type=Path, metavar="FILE", help="default: that of the gateway in --env-file")
     parser.add_argument("--out", required=True, metavar="FILE.csv", help="- for standard output")
     parser.add_argument("--events", metavar="FILE.jsonl", help="also write the events, one JSON object a line")
-    files.add_reference_arguments(parser, required=False)
+    reading.add_reference_arguments(parser, required=False)
     group = parser.add_argument_group("repairing with the reference")
     group.add_argument(
         "--reference-delay", metavar="TIME", help="after its interval ends that a value is seen; default: 1h"
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
     if args.events and Path(args.events).resolve() == Path(args.out).resolve():
         raise InputError("--events and --out name the same file")
     feed = _feed(args)
-    outcomes = correct(args, files.node_blocks(args), colocated=bool(feed and not feed.remote), feed=feed)
+    outcomes = correct(args, reading.node_files(args).blocks(), colocated=bool(feed and not feed.remote), feed=feed)
     inputs = [*args.nodes, *(args.reference or ()), *filter(None, [args.node_log, args.env_file])]
     write_results(outcomes, args.out, args.events, inputs, repaired=bool(feed))
 
@@ -64,4 +64,4 @@ def _feed(args: argparse.Namespace) -> "FileFeed | None":
     trigger: Any = args.trigger or ("shift" if method in PAPER_METHODS or distance else "schedule")
     rules = RepairRules(args.repair or file_settings(args).repair, method, trigger, distance or TRIGGER_DISTANCE)
     delay = parse_duration(args.reference_delay or "1h")
-    return FileFeed(files.reference_block(args), delay, args.remote, rules)
+    return FileFeed(reading.reference_files(args).block(), delay, args.remote, rules)

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import TARGETS
-from firmware_bridge.times import EVER, WEEK, parse_period, parse_time
-from gateway.offline import files
-from models.deployment import Period
+from firmware_bridge.times import EVER, WEEK, Period, parse_period, parse_time
+from gateway.cli import reading
 from models.repair.rules import PAPER_METHODS, WINDOW_METHODS
 from models.training.options import BLACK_KINDS, WHITE_KINDS, TrainOptions
 
@@ -32,8 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_colocation_arguments(parser: argparse.ArgumentParser) -> None:
-    files.add_node_arguments(parser)
-    files.add_reference_arguments(parser, required=False)
+    reading.add_node_arguments(parser)
+    reading.add_reference_arguments(parser, required=False)
     parser.add_argument("--target", required=True, choices=TARGETS)
     parser.add_argument("--out", required=True, type=Path, metavar="MODELS", help="gets <node>/<target>/")
     parser.add_argument("--white", choices=WHITE_KINDS, default=TrainOptions.white, help="default: %(default)s")
@@ -55,9 +54,9 @@ def run(args: argparse.Namespace) -> None:
     if alert is None:
         nodes, reference, options = read_colocation(args)
     else:
-        period = period[0], min(period[1], alert)
+        period = Period(period.start, min(period.end, alert))
         start, end = (alert - WEEK, alert + WEEK) if args.method in WINDOW_METHODS else (period[0], alert)
-        nodes, reference, options = read_colocation(args, (start, end))
+        nodes, reference, options = read_colocation(args, Period(start, end))
     options = replace(options, black=args.black, inputs=listed(args.inputs), calendar=calendar)
     if args.method:
         from models.training.drift_paper.methods import Paper
@@ -133,7 +132,7 @@ def _period(text: str) -> Period:
     start, slash, end = text.partition("/")
     if not slash or parse_time(start) >= parse_time(end):
         raise InputError(f"--exclude {text}: write it as FROM/UNTIL, the earlier first, like 2027-01-02/2027-01-04")
-    return parse_time(start), parse_time(end)
+    return Period(parse_time(start), parse_time(end))
 
 
 def _calendar(args: argparse.Namespace) -> "Calendar | None":

@@ -21,6 +21,11 @@ def load_settings(env_file: Path | None = None) -> Settings:
     return parse_settings((read_env_file(env_file) if env_file else {}) | _variables())
 
 
+def settings_of_file(env_file: Path | None) -> Settings:
+    """Only what that file says: the results of reading a data file must not depend on the machine."""
+    return parse_settings(read_env_file(env_file) if env_file else {})
+
+
 def env_file_in_use(named: Path | None) -> Path | None:
     """With no file named and no AQGATE_ variable set, the installed service's."""
     if named or _variables():

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import signal
 
+from firmware_bridge.flags import Cause, Flag
 from firmware_bridge.open_window import OpenWindow
 from firmware_bridge.protocols.decoder import Sample
 from firmware_bridge.reference import ReferenceValue
@@ -20,13 +21,13 @@ from gateway.daemon.worker import Worker
 from gateway.mqtt.publisher import Publisher
 from gateway.payloads import Health, encode
 from gateway.store.database import Metadata
-from gateway.store.store import UNSYNCHRONISED
 from models.events import Event
 
 LEAST_DRAINS_A_WINDOW = 5
 PRESENCE_EVERY = SECOND
 LEAST_STEP = 2 * SECOND
-PARTIAL, PARTIAL_IF_MISSED = "partial", 0.1
+PARTIAL = Flag.of(Cause.PARTIAL)
+PARTIAL_IF_MISSED = 0.1
 OPEN_WINDOW, BOOT_TIME = "open_window", "boot_time"
 
 log = logging.getLogger(__name__)
@@ -123,7 +124,7 @@ class Daemon:
         if now - window.start > max(PARTIAL_IF_MISSED * self._length, SECOND):
             window.flag(PARTIAL)
         if not self.clock.is_synchronised():
-            window.flag(UNSYNCHRONISED)
+            window.flag(Flag.of(Cause.UNSYNCHRONISED))
         return window
 
     def _resume(self) -> None:

@@ -11,11 +11,12 @@ from typing import Any, cast
 from pydantic_core import from_json
 
 from firmware_bridge.block import Block, Floats
+from firmware_bridge.flags import Cause, Flag
 from firmware_bridge.reference import ReferenceValue
 from firmware_bridge.times import HOUR, SECOND
-from gateway import payloads
 from gateway.config.settings import Settings
 from gateway.daemon.live_pipeline import Upkeep
+from gateway.readings import event_payload, readings
 from gateway.store.database import Metadata
 from gateway.store.schema import EVENT, READING
 from gateway.store.store import UNSYNCHRONISED, NewMessage, Store
@@ -67,7 +68,7 @@ class Recorder:
             if self.upkeep.is_outdated():
                 self.reload()
             outcome, found = self._step(block)
-            for reading in payloads.readings(self.settings.id, outcome, found):
+            for reading in readings(self.settings.id, outcome, found):
                 entries.append(NewMessage(reading["node"], READING, int(block.time[0]), cast(dict[str, Any], reading)))
             self.readings += len(entries)
             self._since_checkpoint += int(block.duration[0])
@@ -77,7 +78,7 @@ class Recorder:
                 self._unsynchronised_after = self.store.last_seq
             events = [*events, *announced(outcome.events)]
         for event in [*events, *announced(self.watch.events(time))]:
-            content = {"gateway": self.settings.id, **payloads.event_payload(event)}
+            content = {"gateway": self.settings.id, **event_payload(event)}
             entries.append(NewMessage(event.node, EVENT, event.time, content))
         self.store.record(entries, notes)
         if block:
@@ -123,7 +124,7 @@ class Recorder:
             if self._has_failed:  # months of learning go only if the monitors were not the cause
                 self.core.repairer.tracks.clear()
             self._has_failed = True
-            return Outcome(block, {}, block.flags | {"not_corrected": block.samples > 0}, [], []), {}
+            return Outcome(block, {}, block.flags | {Flag.of(Cause.NOT_CORRECTED): block.samples > 0}, [], []), {}
 
     def _restore(self) -> None:
         try:

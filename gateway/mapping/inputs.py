@@ -13,9 +13,9 @@ from firmware_bridge.errors import InputError
 from firmware_bridge.tables.losses import listing
 from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.times import HOUR, MINUTE
+from gateway.cli.reading import node_files, reference_files
 from gateway.mapping.roads import read_roads
 from gateway.mapping.tables import Place, read_locations, read_traffic
-from gateway.offline.files import node_blocks, reference_block
 from models.mapping.geometry import squared_distances
 from models.mapping.network import Network, build_network
 from models.mapping.node_fields import choose_fields, is_used
@@ -47,7 +47,7 @@ def read_network(args: argparse.Namespace, trained_on: Mapping[str, str] | None 
         read_roads(args.roads) if args.roads else [],
     )
     nodes, fields = choose_fields(_usable(_nodes(args), places, "node", args.locations), trained_on or {}, say)
-    stations = _usable(reference_block(args, HOUR), places, "station", args.locations) if args.reference else None
+    stations = _usable(reference_files(args).block(HOUR), places, "station", args.locations) if args.reference else None
     network = build_network(nodes, stations, places)
     _tell_of_broken_nodes(network)
     if roads:
@@ -65,7 +65,7 @@ def _nodes(args: argparse.Namespace) -> Block:
             block, fields={name: each.astype(np.float32) for name, each in block.fields.items() if is_used(name)}
         )
 
-    return join([slimmed(block) for block in node_blocks(args, 5 * MINUTE, "corrected")])
+    return join([slimmed(block) for block in node_files(args).blocks(5 * MINUTE, "corrected")])
 
 
 def _tell_of_broken_nodes(network: Network) -> None:

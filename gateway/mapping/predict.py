@@ -13,7 +13,7 @@ from firmware_bridge.times import DAY, HOUR, format_time, parse_period, parse_ti
 from gateway.mapping.inputs import input_paths, read_network, say
 from gateway.mapping.outputs import Result, write_csv, write_geojson, write_html
 from gateway.mapping.tables import read_points
-from gateway.offline.files import output_file
+from gateway.outputs import output_file
 from models.mapping.geometry import Grid, bounds_around, km_a_degree
 from models.mapping.model import MapModel
 from models.mapping.network import Network

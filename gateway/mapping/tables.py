@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from firmware_bridge.arrays import ratio
 from firmware_bridge.block import Floats, Ints
 from firmware_bridge.errors import InputError
-from firmware_bridge.resample import ratio
 from firmware_bridge.tables.clock import StampReader
 from firmware_bridge.tables.exports import Export
 from firmware_bridge.tables.file import node_name

@@ -12,7 +12,7 @@ import numpy as np
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import ESTIMATE_PARTS, TARGETS
-from firmware_bridge.resample import COMPLETE_SHARE
+from firmware_bridge.means import COMPLETE_SHARE
 from firmware_bridge.tables.write import write_header, write_rows
 from firmware_bridge.tables.zones import parse_zone
 from firmware_bridge.times import EVER, HOUR, MINUTE, SECOND

@@ -11,9 +11,10 @@ import numpy as np
 from firmware_bridge.block import Floats, Mask
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import ESTIMATE_PARTS
+from firmware_bridge.flags import Flag
 from firmware_bridge.tables.write import Coded, write_block, write_header
-from gateway.offline.files import output_file
-from gateway.payloads import event_payload
+from gateway.outputs import output_file
+from gateway.readings import event_payload
 from models.drift.states import STATES
 from models.estimates import Estimates, Outcome
 
@@ -63,7 +64,7 @@ def _columns(estimates: Estimates | None, shape: tuple[int, int]) -> list[Floats
     return [estimates.value, *interval, by, *boxes, drift, calibration, estimates.repair]
 
 
-def _joined(flags: dict[str, Mask], shape: tuple[int, int]) -> Coded:
+def _joined(flags: dict[Flag, Mask], shape: tuple[int, int]) -> Coded:
     codes, combinations = np.zeros(shape, np.intp), [""]
     for name, raised in flags.items():
         former, index = np.unique(codes[raised], return_inverse=True)

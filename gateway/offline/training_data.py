@@ -11,10 +11,10 @@ import numpy as np
 
 from firmware_bridge.block import Block, join
 from firmware_bridge.errors import InputError
-from firmware_bridge.resample import coarsen
+from firmware_bridge.means import coarsen
 from firmware_bridge.times import EVER, MINUTE, SECOND, format_time
 from gateway.calibrations import node_log
-from gateway.offline import files
+from gateway.cli import reading
 from gateway.pipeline import file_log, file_settings, profiles
 from gateway.store import queries, references, windows
 from gateway.store.schema import FILE_NAME
@@ -42,11 +42,11 @@ class TrainingData:
         if self.state_dir:
             return stored_windows(self.state_dir, self.args.node, start, end)
         # By a mask, since a slice would keep the whole file's blocks in memory.
-        return join([b.windows((b.time >= start) & (b.time < end)) for b in files.node_blocks(self.args)])
+        return join([b.windows((b.time >= start) & (b.time < end)) for b in reading.node_files(self.args).blocks()])
 
     def reference(self, nodes: Sequence[str]) -> Block:
         if self.args.reference or not self.state_dir:
-            return files.reference_block(self.args).between(*self.period)
+            return reading.reference_files(self.args).block().between(*self.period)
         station = self.args.station[0].lower() if self.args.station else None
         return _stored_reference(self.state_dir, self.registry, nodes, self.args.target, station).between(*self.period)
 

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from firmware_bridge.errors import InputError
-from firmware_bridge.resample import COMPLETE_SHARE
+from firmware_bridge.means import COMPLETE_SHARE
 from firmware_bridge.times import DAY, EVER, HOUR, format_time, parse_time
 from gateway.calibrations import node_log
 from gateway.config.settings import Settings
 from gateway.daemon.clock import Clock
-from gateway.offline.files import output_file
+from gateway.outputs import output_file
 from gateway.reports import page
 from gateway.reports.page import Html, TextTable
 from gateway.reports.tally import Spell, Tally

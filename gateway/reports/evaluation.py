@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 
 from firmware_bridge.block import Floats
-from firmware_bridge.resample import COMPLETE_SHARE
+from firmware_bridge.means import COMPLETE_SHARE
 from firmware_bridge.times import DAY
 from gateway.reports import figures, page
 from gateway.reports.page import Html, TextTable

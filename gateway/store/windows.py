@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from firmware_bridge.block import Block
+from firmware_bridge.flags import Flag
 
 READINGS_A_BLOCK = 10_000
 
@@ -43,7 +44,10 @@ def _block(run: list[tuple[int, dict[str, Any]]]) -> Block:
     names = dict.fromkeys(name for reading in contents for name in reading["raw"])
     # The core raises its other flags again by itself; these come from single samples, which are gone.
     flags = {
-        flag for reading in contents for flag in reading["flags"] if flag.startswith(("fault_range", "warm_up:pm"))
+        Flag(flag)
+        for reading in contents
+        for flag in reading["flags"]
+        if flag.startswith(("fault_range", "warm_up:pm"))
     }
     return Block(
         tuple(row_of),

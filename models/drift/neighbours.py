@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from firmware_bridge.arrays import median
 from firmware_bridge.block import Floats, Ints, Mask
-from firmware_bridge.resample import median
 from firmware_bridge.times import HOUR
 from models.features import FINE_BIN
 from models.history import History

@@ -10,8 +10,8 @@ from functools import partial
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from firmware_bridge.arrays import ratio
 from firmware_bridge.block import Floats
-from firmware_bridge.resample import ratio
 from models.calibration.folder import Calibration
 from models.history import History
 

@@ -9,7 +9,7 @@ import numpy as np
 from firmware_bridge.block import Block, Floats, Ints, Mask, join
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import senses
-from firmware_bridge.resample import COMPLETE_SHARE, coarsen
+from firmware_bridge.means import COMPLETE_SHARE, coarsen
 from firmware_bridge.times import HOUR, duration_text, format_time
 from models.calibration.folder import Calibration
 from models.estimates import Outcome

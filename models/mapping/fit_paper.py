@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import nn
 
+from firmware_bridge.arrays import ratio
 from firmware_bridge.block import Floats, Ints
-from firmware_bridge.resample import ratio
 from models.mapping.network import NODE_FIELDS, POLLUTANTS, Network
 from models.mapping.paper import CODES, NEAREST, READINGS, Histories, plain_inputs
 from models.training.onnx.graph import Graph, Tensor

@@ -6,10 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
+from firmware_bridge.arrays import median, ratio
 from firmware_bridge.block import Block, Floats, Ints, Mask
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import FIELDS
-from firmware_bridge.resample import coarsen, median, ratio
+from firmware_bridge.means import coarsen
 from firmware_bridge.times import HOUR, WEEK
 from models.mapping.geometry import Plane, squared_distances
 from models.mapping.roads import Roads

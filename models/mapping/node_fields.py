@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from firmware_bridge.arrays import ratio
 from firmware_bridge.block import Block, Floats
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import SECOND_CHANNEL
-from firmware_bridge.resample import ratio
 from models.mapping.network import NODE_FIELDS, POLLUTANTS
 
 SUFFIXES = ("", "_atm", "_raw", "_cf1")  # best first; the bare name is a corrected value

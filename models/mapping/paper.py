@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from firmware_bridge.block import Block, Floats, Ints
 from firmware_bridge.errors import InputError
-from firmware_bridge.resample import coarsen
+from firmware_bridge.means import coarsen
 from firmware_bridge.times import HOUR, MINUTE
 from models.mapping.geometry import squared_distances
 from models.mapping.network import NODE_FIELDS, POLLUTANTS, Network, Sources

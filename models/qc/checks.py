@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from firmware_bridge.block import Block, Floats, Mask
 from firmware_bridge.fields import FIELDS, SECOND_CHANNEL
+from firmware_bridge.flags import Cause, Flag
 from firmware_bridge.times import HOUR, MINUTE
 from models.history import History
 from models.qc.cells import failed_cell
@@ -59,7 +60,7 @@ class Checked:
 def check(state: State, block: Block) -> Checked:
     sound, doubted, flags = dict(block.fields), {}, dict(block.flags)
 
-    def flag(name: str, raised: Mask) -> None:
+    def flag(name: Flag, raised: Mask) -> None:
         if raised.any():
             flags[name] = flags[name] | raised if name in flags else raised
 
@@ -70,13 +71,13 @@ def check(state: State, block: Block) -> Checked:
         values = doubted[name] = np.where(impossible, np.nan, values)
         hours = History(state, f"checks/{name}", block.time, values, HOUR, max(f.hours for f in FLAT[field.kind]))
         faulty = _stuck(hours, values, FLAT[field.kind])
-        flag(f"fault_range:{name}", impossible)
-        flag(f"fault_stuck:{name}", faulty)
+        flag(Flag.of(Cause.RANGE, name), impossible)
+        flag(Flag.of(Cause.STUCK, name), faulty)
         if field.kind == "cell":
             failed = failed_cell(name, block, hours, values)
             faulty = faulty | failed
-            flag(f"fault_cell:{name}", failed)
-            flag(f"warm_up:{name}", _warming_up(state, name, block, ~np.isnan(values)))
+            flag(Flag.of(Cause.CELL, name), failed)
+            flag(Flag.of(Cause.WARM_UP, name), _warming_up(state, name, block, ~np.isnan(values)))
         sound[name] = np.where(faulty, np.nan, values)
 
     for second in [name for name in doubted if name.endswith(SECOND_CHANNEL) and FIELDS[name].kind == "pm"]:
@@ -87,14 +88,14 @@ def check(state: State, block: Block) -> Checked:
         either = np.fmax(doubted.get(first, missing), doubted[second])
         doubted[first] = doubted[second] = np.where(np.isnan(merged), either, merged)
         for name, raised in zip((first, second), blamed, strict=True):
-            flag(f"fault_channel:{name}", raised)
+            flag(Flag.of(Cause.CHANNEL, name), raised)
 
     for name, values in doubted.items():
         if FIELDS[name].kind == "pm" and not name.endswith(SECOND_CHANNEL):
             top = SATURATION_ATMOSPHERIC if name.endswith("_atm") else SATURATION
-            flag(f"saturated:{name}", (values >= top) | (values == SDS011_CEILING))
+            flag(Flag.of(Cause.SATURATED, name), (values >= top) | (values == SDS011_CEILING))
             if "rh_pct" in sound:
-                flag("fog", (sound["rh_pct"] >= FOG_RH) & (values >= 0))
+                flag(Flag.of(Cause.FOG), (sound["rh_pct"] >= FOG_RH) & (values >= 0))
     return Checked(replace(block, fields=sound, flags=flags), doubted)
 
 

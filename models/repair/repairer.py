@@ -8,6 +8,7 @@ import numpy as np
 
 from firmware_bridge.block import Floats, Ints, Mask
 from firmware_bridge.fields import senses
+from firmware_bridge.flags import Flag
 from firmware_bridge.times import EVER, HOUR
 from models.calibration.folder import Calibration
 from models.calibration.registry import NodeTarget, Registry
@@ -166,7 +167,7 @@ def _hours(time: Ints) -> Iterator[tuple[int, slice]]:
     return ((int(hours[start]), slice(start, end)) for start, end in pairwise(edges))
 
 
-def _spoilt(target: str, flags: dict[str, Mask], shape: tuple[int, ...]) -> Mask:
+def _spoilt(target: str, flags: dict[Flag, Mask], shape: tuple[int, ...]) -> Mask:
     spoilt = np.zeros(shape, bool)
     for name, raised in flags.items():
         cause, _, subject = name.partition(":")

@@ -17,7 +17,8 @@ from firmware_bridge.errors import InputError
 from firmware_bridge.tables import sources, spool, windows
 from firmware_bridge.tables.write import write_rows
 from firmware_bridge.times import HOUR, MINUTE, SECOND, format_time, parse_time
-from gateway.offline import files
+from gateway.cli import reading
+from gateway.outputs import output_file
 
 START = parse_time("2026-03-01")
 HEADER = "time,node,pm25_cf1,temp_c"
@@ -25,8 +26,8 @@ HEADER = "time,node,pm25_cf1,temp_c"
 
 def arguments(*words):
     parser = argparse.ArgumentParser()
-    files.add_node_arguments(parser)
-    files.add_reference_arguments(parser, required=False)
+    reading.add_node_arguments(parser)
+    reading.add_reference_arguments(parser, required=False)
     return parser.parse_args(list(map(str, words)))
 
 
@@ -36,7 +37,7 @@ def saved(path, rows, header=HEADER):
 
 
 def blocks(*words, **more):
-    return list(files.node_blocks(arguments(*words), **more))
+    return list(reading.node_files(arguments(*words)).blocks(**more))
 
 
 def busy_rows():
@@ -72,7 +73,7 @@ def test_order_and_repeats_leave_no_trace(tmp_path, request, mess):
     }.get(mess, [rows])
     paths = [saved(tmp_path / f"{index}.csv", part) for index, part in enumerate(parts)]
     if mess == "gzip":
-        with files.output_file(packed := tmp_path / "0.csv.gz") as out:
+        with output_file(packed := tmp_path / "0.csv.gz") as out:
             out.write(paths[0].read_text())
         paths = [packed]
     pieces = blocks(*paths)
@@ -149,10 +150,12 @@ def test_progress_shows_on_a_terminal(tmp_path, monkeypatch):
 def test_a_reference_has_stations(tmp_path):
     rows = ["2026-03-01T00:00:00Z,North,5,x", "2026-03-01T00:00:00Z,South,7,y"]
     path = saved(tmp_path / "a.csv", rows, "time,station,no2,event")
-    assert files.reference_block(arguments("-", "--reference", path)).nodes == ("north", "south")
-    assert files.reference_block(arguments("-", "--reference", path, "--station", "SOUTH")).fields["no2"] == [[7]]
+    assert reading.reference_files(arguments("-", "--reference", path)).block().nodes == ("north", "south")
+    assert reading.reference_files(arguments("-", "--reference", path, "--station", "SOUTH")).block().fields["no2"] == [
+        [7]
+    ]
     with pytest.raises(InputError, match=r"no 'east' in a\.csv, only north, south"):
-        files.reference_block(arguments("-", "--reference", path, "--station", "east"))
+        reading.reference_files(arguments("-", "--reference", path, "--station", "east")).block()
 
 
 def test_files_without_names_are_never_averaged_unasked(tmp_path):
@@ -174,13 +177,13 @@ def test_files_without_names_are_never_averaged_unasked(tmp_path):
 def test_an_output_appears_whole_or_not_at_all(tmp_path):
     (path := tmp_path / "out.csv").write_text("old")
     (link := tmp_path / "link.csv").symlink_to(path)
-    with pytest.raises(KeyboardInterrupt), files.output_file(path) as out:
+    with pytest.raises(KeyboardInterrupt), output_file(path) as out:
         out.write("half")
         raise KeyboardInterrupt
-    with pytest.raises(InputError, match="also an input"), files.output_file(link, [path]):
+    with pytest.raises(InputError, match="also an input"), output_file(link, [path]):
         pass
     assert (path.read_text(), len(list(tmp_path.iterdir()))) == ("old", 2)
-    with files.output_file(link) as out:
+    with output_file(link) as out:
         out.write("new")
     assert path.read_text() == "new"
 

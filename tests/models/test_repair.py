@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from firmware_bridge.means import coarsen
 from firmware_bridge.reference import ReferenceValue
-from firmware_bridge.resample import coarsen
 from firmware_bridge.times import DAY, EVER, HOUR, MINUTE
 from models.deployment import Move, Replacement, Stay
 from models.repair import saving

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from firmware_bridge.block import Block
 from firmware_bridge.errors import InputError
-from firmware_bridge.resample import coarsen
+from firmware_bridge.means import coarsen
 from firmware_bridge.times import DAY, HOUR, MINUTE
 from models.calibration.manifest import PREDICTION
 from models.drift.states import BEYOND, STATES

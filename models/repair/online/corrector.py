@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from firmware_bridge.arrays import ratio
 from firmware_bridge.block import Floats, Mask
-from firmware_bridge.resample import ratio
 from models.repair import screening as trust
 from models.repair.online.kalman import Filter
 from models.repair.online.nearby import Remote

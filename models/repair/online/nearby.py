@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from firmware_bridge.arrays import ratio
 from firmware_bridge.block import Floats
-from firmware_bridge.resample import ratio
 
 BEFORE_DAYS, AFTER_DAYS = 150, 42
 LEAST_BEFORE, LEAST_AFTER, SETTLED_AFTER = 14, 10, 35

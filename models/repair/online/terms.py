@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
+from firmware_bridge.arrays import ratio
 from firmware_bridge.block import Floats
-from firmware_bridge.resample import ratio
 from models.features import Features
 from models.repair.online.priors import DUST, GAS, OF_THE_PLACE
 

@@ -6,10 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firmware_bridge.block import Block, Floats, Ints, Mask, join
+from firmware_bridge.arrays import ratio
+from firmware_bridge.block import Block, Floats, Ints, join
 from firmware_bridge.errors import InputError
-from firmware_bridge.resample import coarsen, ratio
+from firmware_bridge.flags import Effect
+from firmware_bridge.means import coarsen
 from firmware_bridge.times import DAY, HOUR, MINUTE
+from firmware_bridge.validity import affected
 from models.calibration.manifest import Input
 from models.core import prepare
 from models.state import State
@@ -19,7 +22,6 @@ from models.training.options import TrainOptions
 LEAST_SHARE = 0.5  # of an averaging period, for its mean to count
 # The longest averaging time for which the overlap gives enough examples.
 AVERAGING_FROM_OVERLAP = {HOUR: 48 * HOUR, 10 * MINUTE: 8 * HOUR, MINUTE: 0}
-SPOILS = ("warm_up", "saturated", "fault_stuck", "fault_cell")
 WINDOWS_A_CHUNK = 20_000  # bounds the memory that inputs with steps take
 _TRUTH = "/reference"
 
@@ -76,7 +78,7 @@ def examples(
     for chunk in _chunks(shifted):
         block = _inputs(state, nodes.windows(chunk), list(specs.values()))
         for row, key in keys.items():
-            sound = ~np.isnan(truth[row, chunk]) & ~_spoilt(block, key)[row]
+            sound = ~np.isnan(truth[row, chunk]) & ~affected(block, key, Effect.SPOILS_LEARNING)[row]
             key_values[row, chunk] = np.where(sound, block.fields[key][row], np.nan)
         unused = np.isnan(key_values[:, chunk])
         fields = {name: np.where(unused, np.nan, v) for name, v in (block.fields | {_TRUTH: truth[:, chunk]}).items()}
@@ -140,10 +142,3 @@ def _gathered(means: Block, spec: Input, row: int) -> Floats:
         return np.column_stack([means.fields[f"{spec.name}/{i}"][row] for i in range(spec.steps)])
     values: Floats = means.fields[spec.name][row]
     return values
-
-
-def _spoilt(block: Block, key: str) -> Mask:
-    spoilt = np.zeros(block.shape, bool)
-    for cause in SPOILS:
-        spoilt |= block.flags.get(f"{cause}:{key}", False)
-    return spoilt

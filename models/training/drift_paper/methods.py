@@ -10,8 +10,8 @@ import numpy as np
 from firmware_bridge.block import Block, Floats, Ints
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import TARGETS
+from firmware_bridge.means import coarsen
 from firmware_bridge.reference import ReferenceValue
-from firmware_bridge.resample import coarsen
 from firmware_bridge.times import DAY, EVER, HOUR, WEEK
 from models.calibration.folder import Calibration
 from models.calibration.registry import Registry

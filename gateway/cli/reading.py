@@ -1,0 +1,87 @@
+"""The options that name a command's input files and settle how they are read."""
+
+import argparse
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from firmware_bridge.tables.options import ReadOptions, Role
+
+if TYPE_CHECKING:
+    from gateway.offline.files import NodeFiles, ReferenceFiles
+
+SETTLING: dict[str, dict[str, Any]] = {
+    "timezone": {
+        "metavar": "ZONE",
+        "help": "the zone of the clock that wrote the stamps, such as Europe/Paris or UTC-5; "
+        "it replaces any zone that the file states",
+    },
+    "stamps": {"choices": ("start", "end"), "help": "which end of its interval a stamp marks"},
+    "date-order": {"choices": ("dmy", "mdy", "ymd"), "help": "how to read a date such as 01/02/03"},
+    "repeated-hour": {
+        "choices": ("order", "first", "second", "drop"),
+        "help": "what to do with stamps in the hour that comes twice when daylight saving ends",
+    },
+    "same-stamp": {"choices": ("mean",), "help": "average rows that share a stamp, even where most of them do"},
+    "decimal": {"choices": ("point", "comma"), "help": "the decimal mark, for a number such as 1,234"},
+    "sheet": {"metavar": "NAME", "help": "the sheet of a workbook"},
+    "column": {
+        "action": "append",
+        "metavar": "HEADER=FIELD[:UNIT][@NODE]",
+        "help": "what a column holds, such as 'T=temp_c:F'; FIELD may be time, node or skip (repeatable)",
+    },
+    "missing": {"action": "append", "type": float, "metavar": "NUMBER", "help": "one more mark for a missing value"},
+}
+
+
+def add_node_arguments(parser: argparse.ArgumentParser, metavar: str = "NODES") -> None:
+    parser.add_argument("nodes", nargs="+", type=Path, metavar=metavar, help="CSV, xlsx or JSON files")
+    group = parser.add_argument_group(f"reading {metavar}")
+    for name, settings in SETTLING.items():
+        group.add_argument(f"--{name}", **settings)
+    group.add_argument(
+        "--name", action="append", help="the node's name, where a file gives none: once, or once for each file"
+    )
+
+
+def add_reference_arguments(parser: argparse.ArgumentParser, required: bool = True) -> None:
+    group = parser.add_argument_group("reading the reference")
+    group.add_argument(
+        "--reference", action="append", type=Path, required=required, metavar="FILE", help="its values (repeatable)"
+    )
+    group.add_argument("--station", action="append", metavar="NAME", help="the station to take, of several in a file")
+    for name, settings in SETTLING.items():
+        described: dict[str, Any] = {**settings, "help": f"as --{name}"}
+        group.add_argument(f"--reference-{name}", **described)
+
+
+def node_files(args: argparse.Namespace) -> "NodeFiles":
+    from gateway.offline.files import NodeFiles
+
+    options = _options(args, "node", "", names=tuple(args.name or ()))
+    return NodeFiles(args.nodes, options, getattr(args, "env_file", None))
+
+
+def reference_files(args: argparse.Namespace) -> "ReferenceFiles":
+    from gateway.offline.files import ReferenceFiles
+
+    options = _options(args, "reference", "reference-", only=tuple(args.station or ()))
+    return ReferenceFiles(args.reference or [], options)
+
+
+def reading_options(args: argparse.Namespace) -> str:
+    """Those that were given, as they would be typed."""
+    words = []
+    for name in (*SETTLING, "name", *(f"reference-{name}" for name in SETTLING), "station"):
+        given = getattr(args, name.replace("-", "_"), None)
+        words += [
+            f"--{name} {shlex.quote(str(v))}" for v in (given if isinstance(given, list) else [given]) if v is not None
+        ]
+    return " ".join(words)
+
+
+def _options(args: argparse.Namespace, role: Role, prefix: str, **more: Any) -> ReadOptions:
+    given = {name.replace("-", "_"): getattr(args, (prefix + name).replace("-", "_")) for name in SETTLING}
+    columns = tuple(given.pop("column") or ())
+    missing = tuple(given.pop("missing") or ())
+    return ReadOptions(role=role, prefix=f"--{prefix}", columns=columns, missing=missing, **given, **more)
