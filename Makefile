@@ -4,7 +4,7 @@ export ORT_DISABLE_TELEMETRY := 1
 # Tests start the daemon hundreds of times, and it would compile itself anew each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test quick lint benchmarks
 
 demo: .venv/demo
 	$(BIN)/aqgate demo
@@ -12,6 +12,10 @@ demo: .venv/demo
 # Most tests wait for real processes, so more workers than cores pay off.
 test: .venv/dev
 	$(BIN)/pytest --numprocesses 4 --dist worksteal $(PYTEST_ARGS)
+
+# Under a minute: no real processes, and nothing marked slow.
+quick: .venv/dev
+	$(BIN)/pytest --numprocesses auto --dist worksteal --ignore tests/e2e -m "not slow" $(PYTEST_ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check
