@@ -1,6 +1,8 @@
 """A file's stamps become UTC. Whatever they leave open is asked for, never guessed."""
 
+from dataclasses import dataclass
 from datetime import tzinfo
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -12,9 +14,42 @@ from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.spellings import Parts, take_apart, wall_clock
 from firmware_bridge.tables.write import Coded
 from firmware_bridge.tables.zones import offsets, parse_zone
-from firmware_bridge.times import DAY
+from firmware_bridge.times import DAY, Time
 
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+
+
+class RowTimes(NamedTuple):
+    time: Ints
+    is_readable: Mask
+    is_dropped: Mask  # it lies in a repeated hour, which the user asked to drop
+
+
+class _RepeatedHour(NamedTuple):
+    """How far one series has come through the hour that comes twice."""
+
+    last: Time = -1
+    is_second_pass: bool = False
+
+
+@dataclass(frozen=True)
+class _StampColumn:
+    """Stamps are parsed once for each distinct text. `per_row` spreads the results over the rows."""
+
+    cells: Coded
+    lines: Ints
+
+    def per_row(self, which: Mask) -> Mask:
+        return which[self.cells.codes]
+
+    def refuse(self, which: Mask, problem: str) -> None:
+        """Raise for the first row that has one of those distinct stamps, if any has."""
+        if not which.any():
+            return
+        rows = np.flatnonzero(self.per_row(which))
+        if rows.size:
+            stamp = self.cells.names[self.cells.codes[rows[0]]].strip()
+            raise InputError(f"line {self.lines[rows[0]]}: {stamp!r} {problem}")
 
 
 class StampReader:
@@ -23,105 +58,128 @@ class StampReader:
     def __init__(
         self, options: ReadOptions, export: Export, zone: str | None, order: str | None, stamps: str | None
     ) -> None:
-        self._options, self._export = options, export
-        self._zone = parse_zone(name) if (name := options.timezone or zone) else None
+        self._options = options
+        self._prefix = options.prefix
+        self._export = export
+        zone = options.timezone or zone
+        self._zone = parse_zone(zone) if zone else None
         self._order = options.date_order or order
         self.stamps = options.stamps or stamps
-        self._unordered = self.unzoned = self.overruled = False
-        self._in_repeat: dict[int, tuple[int, bool]] = {}
+        self.unzoned = False  # some stamp had no zone of its own
+        self.overruled = False  # some stamp's own zone was replaced
+        self._needed_order = False
+        self._repeated_hours: dict[int, _RepeatedHour] = {}  # by series
 
     def describe(self) -> str:
         if self.overruled:
             zone = f"read as {self._zone} in place of the zone that they state"
+        elif self.unzoned:
+            zone = f"in {self._zone}"
         else:
-            zone = f"in {self._zone}" if self.unzoned else "in the zone that they state"
-        order = f", {_ORDERS[self._order]}" if self._unordered and self._order else ""
+            zone = "in the zone that they state"
+        order = f", {_ORDERS[self._order]}" if self._needed_order and self._order else ""
         return f"{zone}{order}, marking each interval's {self.stamps or 'start'}"
 
-    def read(self, column: Coded, lines: Ints, series: Ints) -> tuple[Ints, Mask, Mask]:
-        """Each row's time, whether it is one, and whether the row is to be left out as part of a repeated hour."""
-        parts = take_apart(column.names)
-        wall, sound = wall_clock(parts, self._settle_order(parts, column, lines))
-        wall, unzoned = wall * sound, sound & ~parts["zoned"]
-        left_out = np.zeros(len(lines), bool)
-        if self._zone is None:
-            self._refuse(unzoned, column, lines, "has no time zone; give it with {}timezone, as Europe/Paris or UTC-5")
-        if not self.stamps:
-            advice = (
-                "suggests that stamps mark the end of each interval; say so with {0}stamps end, or give {0}stamps start"
-            )
-            self._refuse(unzoned & (parts["clock"] == DAY), column, lines, advice)
+    def read(self, cells: Coded, lines: Ints, series: Ints) -> RowTimes:
+        """Read the next rows. Those with one number in `series` follow one another in time."""
+        column = _StampColumn(cells, lines)
+        parts = take_apart(cells.names)
+        wall, readable = wall_clock(parts, self._settle_order(parts, column))
+        wall = np.where(readable, wall, 0)
+        unzoned = readable & ~parts["zoned"]
+        self._refuse_unsettled(unzoned, parts, column)
+        dropped = np.zeros(len(lines), bool)
         if self._zone is None or not (self._options.timezone or unzoned.any()):
-            return (wall - parts["offset"])[column.codes], sound[column.codes], left_out
+            return RowTimes((wall - parts["offset"])[cells.codes], column.per_row(readable), dropped)
+
         before, after = offsets(wall, self._zone)
-        stated = parts["zoned"] & (
-            (parts["offset"] == before) | (parts["offset"] == after) | (not self._options.timezone)
-        )
+        keeps_offset = parts["zoned"]
+        if self._options.timezone:
+            keeps_offset = keeps_offset & ((parts["offset"] == before) | (parts["offset"] == after))
         if self._export.name and isinstance(self._zone, ZoneInfo):
             # Here a place's name more likely says where the instrument stands than that a service's clock is wrong.
-            moved = np.where(parts["zoned"], ~stated, bool(self._export.zone) & (before != 0))
-            advice = "is in a known zone already; leave out {}timezone, or give it a fixed offset to overrule that zone"
-            self._refuse(sound & moved, column, lines, advice)
+            moved = np.where(parts["zoned"], ~keeps_offset, bool(self._export.zone) & (before != 0))
+            column.refuse(
+                readable & moved,
+                f"is in a known zone already; leave out {self._prefix}timezone, "
+                "or give it a fixed offset to overrule that zone",
+            )
+        local = readable & ~keeps_offset
         self.unzoned |= bool(unzoned.any())
-        self.overruled |= bool((sound & parts["zoned"] & ~stated).any())
-        self._refuse_skipped(sound & ~stated & (before < after), wall, self._zone, column, lines)
-        time = (wall - np.where(stated, parts["offset"], before))[column.codes]
-        if (repeated := sound & ~stated & (before > after)).any():
-            if not self._options.repeated_hour:
-                advice = (
-                    f"comes twice in {self._zone}, as daylight saving ends; settle it with {{}}repeated-hour "
-                    "order, first, second or drop, or give a fixed offset if the clock never changes"
-                )
-                self._refuse(repeated, column, lines, advice)
-            rows = np.flatnonzero(repeated[column.codes])
-            left_out[rows] = self._options.repeated_hour == "drop"
-            time[rows] += (before - after)[column.codes[rows]] * self._second_pass(time[rows], series[rows])
-        return time, sound[column.codes], left_out
+        self.overruled |= bool((local & parts["zoned"]).any())
+        self._refuse_skipped(local & (before < after), wall, self._zone, column)
 
-    def _settle_order(self, parts: Parts, column: Coded, lines: Ints) -> str:
+        time = (wall - np.where(keeps_offset, parts["offset"], before))[cells.codes]
+        repeated = local & (before > after)
+        if repeated.any():
+            self._refuse_repeated(repeated, column)
+            rows = np.flatnonzero(column.per_row(repeated))
+            dropped[rows] = self._options.repeated_hour == "drop"
+            later = rows[self._is_second_pass(time[rows], series[rows])]
+            time[later] += (before - after)[cells.codes[later]]
+        return RowTimes(time, column.per_row(readable), dropped)
+
+    def _settle_order(self, parts: Parts, column: _StampColumn) -> str:
+        """Decide how to read a date such as 01/02/03. The first chunk that has one decides for the file."""
         unordered = parts["unordered"] & parts["read"]
         if not unordered.any():
             return "dmy"
-        self._unordered = True
+        self._needed_order = True
         orders = ("dmy", "mdy", "ymd") if parts["short"].any() else ("dmy", "mdy")
-        fits = {order: wall_clock(parts, order)[1] & unordered for order in orders}
-        possible = np.any(list(fits.values()), axis=0)
+        fits = {order: wall_clock(parts, order).exists & unordered for order in orders}
+        fits_any = np.any(list(fits.values()), axis=0)
         if self._order is None:
-            whole = [order for order, fit in fits.items() if (fit == possible).all()]
-            if not whole:
+            candidates = [order for order, fit in fits.items() if (fit == fits_any).all()]
+            if not candidates:
                 raise InputError("some of its dates have the day first and some the month; write them all one way")
-            if len(whole) > 1:
-                ways, choices = " or ".join(map(_ORDERS.__getitem__, whole)), " or ".join(whole)
-                self._refuse(possible, column, lines, f"may be {ways}; say which with {{}}date-order {choices}")
-            self._order = whole[0]
-        advice = f"is no date when read {_ORDERS[self._order]}; give the right {{}}date-order"
-        self._refuse(possible & ~fits.get(self._order, np.False_), column, lines, advice)
+            if len(candidates) > 1:
+                ways = " or ".join(_ORDERS[order] for order in candidates)
+                choices = " or ".join(candidates)
+                column.refuse(fits_any, f"may be {ways}; say which with {self._prefix}date-order {choices}")
+            self._order = candidates[0]
+        misread = fits_any & ~fits.get(self._order, np.False_)
+        column.refuse(misread, f"is no date when read {_ORDERS[self._order]}; give the right {self._prefix}date-order")
         return self._order
 
-    def _refuse_skipped(self, skipped: Mask, wall: Ints, zone: tzinfo, column: Coded, lines: Ints) -> None:
+    def _refuse_unsettled(self, unzoned: Mask, parts: Parts, column: _StampColumn) -> None:
+        if self._zone is None:
+            column.refuse(unzoned, f"has no time zone; give it with {self._prefix}timezone, as Europe/Paris or UTC-5")
+        if not self.stamps:
+            column.refuse(
+                unzoned & (parts["clock"] == DAY),  # 24:00
+                "suggests that stamps mark the end of each interval; "
+                f"say so with {self._prefix}stamps end, or give {self._prefix}stamps start",
+            )
+
+    def _refuse_skipped(self, skipped: Mask, wall: Ints, zone: tzinfo, column: _StampColumn) -> None:
         if skipped.any() and self.stamps == "end":  # an interval may end at the very moment of the change
             skipped = skipped & np.not_equal(*offsets(wall - 1, zone))
-        advice = (
+        column.refuse(
+            skipped,
             f"does not exist in {zone}, as daylight saving begins; "
-            "for a clock that never changes, give {}timezone a fixed offset such as UTC+1"
+            f"for a clock that never changes, give {self._prefix}timezone a fixed offset such as UTC+1",
         )
-        self._refuse(skipped, column, lines, advice)
 
-    def _second_pass(self, time: Ints, series: Ints) -> Mask:
-        """By order, the second pass begins where the stamps of a series stop rising."""
+    def _refuse_repeated(self, repeated: Mask, column: _StampColumn) -> None:
+        if not self._options.repeated_hour:
+            column.refuse(
+                repeated,
+                f"comes twice in {self._zone}, as daylight saving ends; settle it with {self._prefix}repeated-hour "
+                "order, first, second or drop, or give a fixed offset if the clock never changes",
+            )
+
+    def _is_second_pass(self, times: Ints, series: Ints) -> Mask:
+        """By order, the second pass through a repeated hour begins where the stamps of a series stop rising."""
         if self._options.repeated_hour != "order":
-            return np.full(len(time), self._options.repeated_hour == "second")
-        second = []
-        for moment, who in zip(time.tolist(), series.tolist(), strict=True):
-            last, turned = self._in_repeat.get(who, (-1, False))
-            turned &= moment - last < DAY  # else this is another year's change
-            if turned and moment < last:
-                raise InputError(f"its rows are not in time order, so use {self._options.prefix}repeated-hour drop")
-            self._in_repeat[who] = moment, turned or moment <= last
-            second.append(turned or moment <= last)
-        return np.array(second)
-
-    def _refuse(self, which: Mask, column: Coded, lines: Ints, problem: str) -> None:
-        if which.any() and (rows := np.flatnonzero(which[column.codes])).size:
-            stamp = column.names[column.codes[rows[0]]].strip()
-            raise InputError(f"line {lines[rows[0]]}: {stamp!r} {problem.format(self._options.prefix)}")
+            return np.full(len(times), self._options.repeated_hour == "second")
+        answers = []
+        for time, number in zip(times.tolist(), series.tolist(), strict=True):
+            last, is_second = self._repeated_hours.get(number, _RepeatedHour())
+            if time - last >= DAY:  # this is another year's change
+                is_second = False
+            if is_second and time < last:
+                raise InputError(f"its rows are not in time order, so use {self._prefix}repeated-hour drop")
+            is_second = is_second or time <= last
+            self._repeated_hours[number] = _RepeatedHour(time, is_second)
+            answers.append(is_second)
+        return np.array(answers, bool)

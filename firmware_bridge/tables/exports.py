@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from firmware_bridge.tables.names import key, slug
 from firmware_bridge.tables.options import Role
+from firmware_bridge.tables.text import key, slug
 
 
 @dataclass(frozen=True)

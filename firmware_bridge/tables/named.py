@@ -6,32 +6,48 @@ from pathlib import Path
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.tables.header import Header
-from firmware_bridge.tables.names import key
 from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.sources import Body, Chunk, Table, open_table
+from firmware_bridge.tables.text import key
 
 
 @contextmanager
 def named_table(
     path: Path, options: ReadOptions, headers: Mapping[str, tuple[str, ...]], needed: tuple[str, ...]
 ) -> Iterator[tuple[Table, Header, dict[str, int]]]:
-    """`headers` gives each column's names, best first. Errors raised inside get the file's name."""
+    """Open a table and find its columns, whose possible names are in `headers`, best first.
+
+    An InputError that is raised inside the `with` gets the file's name.
+    """
     try:
         with open_table(path, options) as table:
-            for at, (_, names) in enumerate(table.head):
-                keys = [key(name.partition("(")[0].partition("[")[0]) for name in names]
-                found = {role: [each for each in headers[role] if each in keys] for role in headers}
-                if all(found[role] for role in needed):
-                    if twice := [found[role][0] for role in needed if keys.count(found[role][0]) > 1]:
-                        raise InputError(f"it has two columns called {twice[0]}")
-                    if not (sample := [cells for _, cells in table.head[at + 1 :]]):
-                        raise InputError("it has a header but no rows")
-                    columns = {role: keys.index(each[0]) for role, each in found.items() if each}
-                    yield table, Header(names, [""] * len(names), table.head[at + 1][0], sample), columns
-                    return
-            raise InputError(f"it needs a header row with the columns {', '.join(needed)}, and must be UTF-8 text")
+            header, columns = _find_columns(table, headers, needed)
+            yield table, header, columns
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _find_columns(
+    table: Table, headers: Mapping[str, tuple[str, ...]], needed: tuple[str, ...]
+) -> tuple[Header, dict[str, int]]:
+    for index, line in enumerate(table.head):
+        keys = [key(name.partition("(")[0].partition("[")[0]) for name in line.cells]
+        columns = {}
+        for content, names in headers.items():
+            if present := [name for name in names if name in keys]:
+                columns[content] = keys.index(present[0])
+        if not all(content in columns for content in needed):
+            continue
+        for content in needed:
+            name = keys[columns[content]]
+            if keys.count(name) > 1:
+                raise InputError(f"it has two columns called {name}")
+        rows = table.head[index + 1 :]
+        if not rows:
+            raise InputError("it has a header but no rows")
+        no_units = [""] * len(line.cells)
+        return Header(line.cells, no_units, rows[0].number, [row.cells for row in rows]), columns
+    raise InputError(f"it needs a header row with the columns {', '.join(needed)}, and must be UTF-8 text")
 
 
 def text_chunks(table: Table, header: Header, wanted: list[int]) -> Iterator[Chunk]:

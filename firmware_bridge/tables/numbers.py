@@ -12,8 +12,8 @@ from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.write import Coded
 
 _BLANKS = {"", "na", "n/a", "nan", "null", "none", "-", "--", "---", "#n/a", "nodata", "no data"}
-_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_STYLES = {
+_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may have decimals or thousands
+_NUMBER_WITH_MARK = {
     "point": re.compile(r"[-+]?(\d+|[1-9]\d{0,2}([, '’]\d{3})+|(?=\.\d))(\.\d*)?(e[-+]?\d+)?"),
     "comma": re.compile(r"[-+]?(\d+|[1-9]\d{0,2}([. '’]\d{3})+|(?=,\d))(,\d*)?(e[-+]?\d+)?"),
 }
@@ -31,11 +31,15 @@ class Numbers:
     def uses_comma(self) -> bool:
         return self._options.decimal == "comma" or (not self._options.decimal and "comma" in self._seen)
 
-    def study(self, columns: list[Coded]) -> None:
-        if any("," in "".join(column.names) for column in columns):
-            for text in (_tidied(name) for column in columns for name in column.names):
-                if len(styles := [style for style, pattern in _STYLES.items() if pattern.fullmatch(text)]) == 1:
-                    self._seen.update(styles)
+    def learn_decimal_mark(self, columns: list[Coded]) -> None:
+        """Remember each decimal mark that is the only way to read some cell."""
+        if not any("," in "".join(column.names) for column in columns):
+            return
+        for column in columns:
+            for text in map(_tidied, column.names):
+                marks = [mark for mark, pattern in _NUMBER_WITH_MARK.items() if pattern.fullmatch(text)]
+                if len(marks) == 1:
+                    self._seen.update(marks)
 
     def read(self, column: Coded) -> tuple[Floats, Mask]:
         """The values, and which cells hold text that is no number."""
@@ -48,14 +52,21 @@ class Numbers:
         return np.array(values, float)[column.codes], text[column.codes]
 
     def _number(self, text: str) -> float | None:
+        """Return NaN for an empty cell, and None for text."""
         if text in _BLANKS:
             return np.nan
-        styles = [self._options.decimal] if self._options.decimal else list(_STYLES)
-        if len(styles) > 1 and _EITHER.fullmatch(text):
-            styles = [self._settled(text)]
-        return next((float(text.translate(_AS_PYTHON[s])) for s in styles if _STYLES[s].fullmatch(text)), None)
+        if self._options.decimal:
+            marks = [self._options.decimal]
+        elif _AMBIGUOUS.fullmatch(text):
+            marks = [self._mark_of_ambiguous(text)]
+        else:
+            marks = list(_NUMBER_WITH_MARK)
+        for mark in marks:
+            if _NUMBER_WITH_MARK[mark].fullmatch(text):
+                return float(text.translate(_AS_PYTHON[mark]))
+        return None
 
-    def _settled(self, text: str) -> str:
+    def _mark_of_ambiguous(self, text: str) -> str:
         if "," in text and len(self._seen) == 1:
             return next(iter(self._seen))
         if "." in text and "comma" not in self._seen:
@@ -67,7 +78,7 @@ class Numbers:
 
 
 def is_number(text: str) -> bool:
-    return any(pattern.fullmatch(_tidied(text)) for pattern in _STYLES.values())
+    return any(pattern.fullmatch(_tidied(text)) for pattern in _NUMBER_WITH_MARK.values())
 
 
 def _tidied(text: str) -> str:

@@ -7,32 +7,37 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import NamedTuple, TextIO
 from xml.etree.ElementTree import ParseError
 
 import numpy as np
+from numpy.typing import NDArray
 
 from firmware_bridge.block import Floats, Ints
 from firmware_bridge.errors import InputError
 from firmware_bridge.tables.documents import json_rows, sheet_rows
-from firmware_bridge.tables.names import key
 from firmware_bridge.tables.options import ReadOptions
+from firmware_bridge.tables.text import key
 from firmware_bridge.tables.write import Coded, coded
 
-HEAD_ROWS = 300
+HEAD_ROWS = 300  # the header is looked for in these
 MOST_COLUMNS = 2000
 LONGEST_LINE = 200_000
 _CHUNK_CHARACTERS = 3 * 2**20
-_CHUNK_CELLS = 400_000
+_CHUNK_CELLS = 400_000  # for workbooks and JSON, which come as rows
+_LINES_A_CELL = 100  # a quotation mark that is still open after these is a stray one
 _EMPTY = "+nan"  # numpy's parser takes no empty cell
 _STAMP = re.compile(r"(?:^|[ /-])\d")  # never a header, even one such as pm25
 
-Line = tuple[int, list[str]]
+
+class Line(NamedTuple):
+    number: int  # in the file, from 1
+    cells: list[str]
 
 
 @dataclass(frozen=True)
@@ -42,12 +47,14 @@ class Body:
     header: list[str]
     first_line: int
     wanted: Mapping[int, bool]  # true where plain numbers are likely
-    time: int
+    time_column: int
 
 
 @dataclass(frozen=True)
 class Chunk:
-    lines: Ints
+    """Some rows of the wanted columns, each as numbers or as text."""
+
+    lines: Ints  # each row's line number
     columns: dict[int, Floats | Coded]
     misshapen: Sequence[int] = ()  # lines whose cells do not fit the header
 
@@ -59,6 +66,8 @@ class Chunk:
 
 @dataclass(frozen=True)
 class Table:
+    """An open file. `head` holds its first rows that are not empty."""
+
     head: list[Line]
     chunks: Callable[[Body], Iterator[Chunk]]
     share_read: Callable[[], float]
@@ -91,22 +100,39 @@ def open_table(path: Path, options: ReadOptions) -> Iterator[Table]:
 
 
 def _delimited(text: TextIO, share_read: Callable[[], float]) -> Table:
-    lines = list(islice(iter(partial(_line, text), ""), HEAD_ROWS))
-    delimiter = _delimiter(lines)
-    head = list(_split(lines, delimiter, 1, strict=False))
+    head_lines = list(islice(_lines(text), HEAD_ROWS))
+    delimiter = _delimiter(head_lines)
+    head = list(_split(head_lines, delimiter, 1, strict=False))
 
     def chunks(body: Body) -> Iterator[Chunk]:
-        number, piece = body.first_line, "".join(lines[body.first_line - 1 :])
-        while piece := piece + text.read(_CHUNK_CHARACTERS) + _line(text):
-            if piece.count('"') % 2:  # a quoted cell may go on over the next lines
-                for line in islice(iter(partial(_line, text), ""), 100):
-                    piece += line
-                    if line.count('"') % 2:
-                        break
+        number = body.first_line
+        piece = "".join(head_lines[body.first_line - 1 :]) + _next_piece(text)
+        while piece:
+            if piece.count('"') % 2:
+                piece += _rest_of_quoted_cell(text)
             yield _plain(piece, delimiter, number, body) or _any_text(piece, delimiter, number, body)
-            number, piece = number + piece.count("\n"), ""
+            number += piece.count("\n")
+            piece = _next_piece(text)
 
     return Table(head, chunks, share_read)
+
+
+def _next_piece(text: TextIO) -> str:
+    """Read a chunk's worth of whole lines."""
+    return text.read(_CHUNK_CHARACTERS) + _line(text)
+
+
+def _rest_of_quoted_cell(text: TextIO) -> str:
+    rest = ""
+    for line in islice(_lines(text), _LINES_A_CELL):
+        rest += line
+        if line.count('"') % 2:
+            break
+    return rest
+
+
+def _lines(text: TextIO) -> Iterator[str]:
+    return iter(partial(_line, text), "")
 
 
 def _line(text: TextIO) -> str:
@@ -129,53 +155,72 @@ def _split(lines: Sequence[str] | TextIO, delimiter: str, first: int, strict: bo
     number = first
     for cells in reader:
         if "".join(cells).strip():
-            yield number, cells
+            yield Line(number, cells)
         number = first + reader.line_num
 
 
 def _plain(piece: str, delimiter: str, first: int, body: Body) -> Chunk | None:
-    """The fast way, for lines without quotes that are all alike and hold plain numbers."""
+    """Try numpy's fast parser. It serves lines without quotes that are all alike and hold plain numbers."""
     width = piece.partition("\n")[0].count(delimiter) + 1
     if '"' in piece or not max(body.wanted) < width <= len(body.header):
         return None
-    gap, filled = delimiter * 2, delimiter + _EMPTY + delimiter
     piece = piece.removesuffix("\n") + "\n"
-    lines = piece.replace(gap, filled).replace(gap, filled).replace(delimiter + "\n", delimiter + _EMPTY + "\n")
-    kinds = {index: "f8" if numeric else "O" for index, numeric in body.wanted.items()}
+    lines = _with_empty_cells_filled(piece, delimiter).split("\n")
+    kinds = {index: "f8" if is_numeric else "O" for index, is_numeric in body.wanted.items()}
     dtype = [(str(index), kinds.get(index, "U1")) for index in range(width)]
-    with suppress(ValueError):
-        table = np.loadtxt(lines.split("\n"), dtype, comments=None, delimiter=delimiter, ndmin=1)
-        columns = {i: table[str(i)].copy() if kind == "f8" else _texts(table[str(i)]) for i, kind in kinds.items()}
-        chunk = Chunk(np.arange(first, first + len(table)), columns)
-        if len(table) == piece.count("\n") and all(map(_STAMP.search, chunk.text(body.time).names)):
-            return chunk
-    return None
+    try:
+        table = np.loadtxt(lines, dtype, comments=None, delimiter=delimiter, ndmin=1)
+    except ValueError:
+        return None
+    if len(table) != piece.count("\n"):  # it skipped empty lines, so the line numbers would be wrong
+        return None
+    columns: dict[int, Floats | Coded] = {}
+    for index, is_numeric in body.wanted.items():
+        cells = table[str(index)]
+        columns[index] = cells.copy() if is_numeric else _texts(cells)
+    chunk = Chunk(np.arange(first, first + len(table)), columns)
+    has_only_data = all(map(_STAMP.search, chunk.text(body.time_column).names))
+    return chunk if has_only_data else None
 
 
-def _texts(cells: Any) -> Coded:
+def _with_empty_cells_filled(piece: str, delimiter: str) -> str:
+    for _ in range(2):  # one pass fills only every other cell of a run
+        piece = piece.replace(delimiter + delimiter, delimiter + _EMPTY + delimiter)
+    return piece.replace(delimiter + "\n", delimiter + _EMPTY + "\n")
+
+
+def _texts(cells: NDArray[np.object_]) -> Coded:
     codes, names = coded(cells)
     return Coded(codes, ["" if name == _EMPTY else name for name in names])
 
 
 def _any_text(piece: str, delimiter: str, first: int, body: Body) -> Chunk:
     rows = list(_split(io.StringIO(piece), delimiter, first))
-    cut_off = len(rows) > 1 and not piece.endswith("\n") and len(rows[-1][1]) < len(rows[-2][1])
-    return _columns(rows, body, [rows.pop()[0]] if cut_off else [])
+    misshapen = []
+    is_cut_off = len(rows) > 1 and not piece.endswith("\n") and len(rows[-1].cells) < len(rows[-2].cells)
+    if is_cut_off:  # its last number may lack digits
+        misshapen.append(rows.pop().number)
+    return _columns(rows, body, misshapen)
 
 
 def _columns(rows: list[Line], body: Body, misshapen: list[int]) -> Chunk:
-    width, header = len(body.header), [key(name) for name in body.header]
+    """Turn rows into columns, leaving out a repeated header and any row with too many cells."""
+    width = len(body.header)
+    header = [key(name) for name in body.header]
+    numbers = []
     kept = []
     for number, cells in rows:
-        if not _STAMP.search("".join(cells[body.time : body.time + 1])) and _is_header(cells, header):
+        stamp = cells[body.time_column] if body.time_column < len(cells) else ""
+        if not _STAMP.search(stamp) and _is_header(cells, header):
             if any(key(new) != old for new, old in zip(cells, header, strict=False)):
                 raise InputError(f"line {number} starts a table with other columns; give each table a file of its own")
         elif len(cells) > width and "".join(cells[width:]).strip():
             misshapen.append(number)
         else:
-            kept.append((number, cells if len(cells) >= width else cells + [""] * (width - len(cells))))
-    columns: dict[int, Floats | Coded] = {i: coded([cells[i] for _, cells in kept]) for i in body.wanted}
-    return Chunk(np.array([number for number, _ in kept], int), columns, misshapen)
+            numbers.append(number)
+            kept.append(cells if len(cells) >= width else cells + [""] * (width - len(cells)))
+    columns: dict[int, Floats | Coded] = {index: coded([cells[index] for cells in kept]) for index in body.wanted}
+    return Chunk(np.array(numbers, int), columns, misshapen)
 
 
 def _is_header(cells: list[str], header: list[str]) -> bool:
@@ -183,12 +228,12 @@ def _is_header(cells: list[str], header: list[str]) -> bool:
 
 
 def _listed(rows: Iterator[list[str]], share_read: Callable[[], float]) -> Table:
-    lines = ((number, cells) for number, cells in enumerate(rows, 1) if "".join(cells).strip())
+    lines = (Line(number, cells) for number, cells in enumerate(rows, 1) if "".join(cells).strip())
     head = list(islice(lines, HEAD_ROWS))
 
     def chunks(body: Body) -> Iterator[Chunk]:
         width = len(body.header)
-        rest = ((number, cells[:width]) for number, cells in chain(head, lines) if number >= body.first_line)
+        rest = (Line(number, cells[:width]) for number, cells in chain(head, lines) if number >= body.first_line)
         while some := list(islice(rest, _CHUNK_CELLS // width)):
             yield _columns(some, body, [])
 

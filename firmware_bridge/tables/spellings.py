@@ -6,7 +6,7 @@ stand in each shape, and arithmetic on the bytes reads them from every stamp tha
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,79 +43,157 @@ _PATTERNS = [
         *(f"{_WEEKDAY}{date}(?:t|_|,? +| at | - ){clock}{_ZONE}" for date in _DATES for clock in _CLOCKS),
     )
 ]
-_PARTS = ("year", "month", "day", "clock", "offset", "first", "second", "last")
-_FACTS = ("read", "zoned", "unordered", "timed", "short")
+_RECORD = np.dtype(
+    [
+        ("year", "i8"),
+        ("month", "i8"),
+        ("day", "i8"),
+        ("clock", "i8"),  # a Duration since that day's midnight
+        ("offset", "i8"),  # a Duration ahead of UTC
+        ("first", "i8"),  # these three hold a date whose order is open, such as 01/02/03
+        ("second", "i8"),
+        ("last", "i8"),
+        ("read", "?"),  # it is spelt like a stamp
+        ("zoned", "?"),  # it states its offset
+        ("unordered", "?"),  # the date is in first, second and last
+        ("timed", "?"),  # it has a time of day
+        ("short", "?"),  # `last` has two digits, so the year may be first
+    ]
+)
+# A bare number is a time only within these: 1998 to 2096 in milliseconds, and 1997 to 2052 in days.
+_LIKELY_EPOCH = (9e11, 4e12)
+_LIKELY_DAYS = (10_000, 30_000)
+_LARGEST_OFFSET_HOURS = 14
 _SPREADSHEET_EPOCH = 25569  # 1970-01-01 in a spreadsheet's count of days
 _SHAPES = bytes.maketrans(b"123456789\t", b"000000000 ")
 
-Parts = NDArray[Any]
+Parts = NDArray[Any]  # of _RECORD
+
+
+class WallClock(NamedTuple):
+    time: Ints  # what the stamp shows, as though it were UTC
+    exists: Mask  # there is such a date
 
 
 def take_apart(stamps: Sequence[str]) -> Parts:
-    """A record for each stamp. Where it is `unordered`, the date is in `first`, `second` and `last`."""
-    parts = np.zeros(len(stamps), [*((name, "i8") for name in _PARTS), *((name, "?") for name in _FACTS)])
+    """Return a record for each stamp."""
+    parts = np.zeros(len(stamps), _RECORD)
     texts = np.array([stamp[:_LONGEST].encode(errors="replace") for stamp in stamps], "S")
-    digits = texts.view(np.uint8).reshape(len(texts), texts.itemsize)
+    characters = texts.view(np.uint8).reshape(len(texts), texts.itemsize)
     shapes = np.frombuffer(texts.tobytes().translate(_SHAPES), texts.dtype)
-    if (shapes == shapes[:1]).all():
-        groups = [np.arange(len(shapes))] if len(shapes) else []
-    else:
-        order = np.argsort(shapes, kind="stable")
-        groups = np.split(order, np.flatnonzero(shapes[order][1:] != shapes[order][:-1]) + 1)
-    for rows in groups:
+    for rows in _rows_by_shape(shapes):
         if match := _match(shapes[rows[0]]):
-            for name, values in _read(match, digits[rows]).items():
-                parts[name][rows] = values
+            _fill(parts, rows, _Shape(match, characters[rows]))
     return parts
 
 
-def wall_clock(parts: Parts, order: str) -> tuple[Ints, Mask]:
-    """The time that each stamp shows, as though it were UTC, and whether such a date exists."""
-    slots = dict(zip(order, ("first", "second", "last"), strict=True))
-    year, month, day = (np.where(parts["unordered"], parts[slots[n[0]]], parts[n]) for n in ("year", "month", "day"))
+def wall_clock(parts: Parts, order: str) -> WallClock:
+    """Put the parts together. `order`, such as "dmy", says how to read the dates whose order is open."""
+    slot_of = dict(zip(order, ("first", "second", "last"), strict=True))
+    year = np.where(parts["unordered"], parts[slot_of["y"]], parts["year"])
+    month = np.where(parts["unordered"], parts[slot_of["m"]], parts["month"])
+    day = np.where(parts["unordered"], parts[slot_of["d"]], parts["day"])
     year = np.where(year < 100, year + 2000, year)
     months = ((year - 1970) * 12 + month - 1).astype("M8[M]")
-    start, end = (first.astype("M8[D]").astype(np.int64) for first in (months, months + np.timedelta64(1, "M")))
-    exists = (year >= 1970) & (year < 2200) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - start)
-    return (start + day - 1) * DAY + parts["clock"], parts["read"] & exists
+    month_start = months.astype("M8[D]").astype(np.int64)
+    month_end = (months + np.timedelta64(1, "M")).astype("M8[D]").astype(np.int64)
+    exists = (year >= 1970) & (year < 2200)
+    exists &= (month >= 1) & (month <= 12)
+    exists &= (day >= 1) & (day <= month_end - month_start)
+    return WallClock((month_start + day - 1) * DAY + parts["clock"], parts["read"] & exists)
+
+
+def _rows_by_shape(shapes: NDArray[np.bytes_]) -> Sequence[Ints]:
+    if not len(shapes):
+        return []
+    if (shapes == shapes[0]).all():  # the usual case needs no sort
+        return [np.arange(len(shapes))]
+    order = np.argsort(shapes, kind="stable")
+    ordered = shapes[order]
+    return np.split(order, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1)
 
 
 def _match(shape: bytes) -> re.Match[str] | None:
     # No-break spaces become as many plain ones as they have bytes, so that positions still hold.
     text = shape.lower().decode("latin-1").replace("\xe2\x80\xaf", "   ").replace("\xc2\xa0", "  ")
-    start, end = len(text) - len(text.lstrip(" '")), len(text.rstrip(" \0"))
-    return next((match for pattern in _PATTERNS if (match := pattern.fullmatch(text, start, end))), None)
+    start = len(text) - len(text.lstrip(" '"))
+    end = len(text.rstrip(" \0"))
+    for pattern in _PATTERNS:
+        if match := pattern.fullmatch(text, start, end):
+            return match
+    return None
 
 
-def _read(match: re.Match[str], digits: NDArray[np.uint8]) -> dict[str, Any]:
-    found = {name: text for name, text in match.groupdict().items() if text}
+class _Shape:
+    """Stamps of one shape, whose parts are named by the groups of the pattern that fits it."""
 
-    def number(name: str) -> Any:
-        if name not in found:
+    def __init__(self, match: re.Match[str], characters: NDArray[np.uint8]) -> None:
+        self._match = match
+        self._characters = characters
+
+    def text(self, group: str) -> str:
+        return self._match.groupdict().get(group) or ""
+
+    def number(self, group: str) -> Any:
+        """Return that part of each stamp, or a plain 0 if the shape lacks it."""
+        if not self.text(group):
             return 0
-        return (digits[:, slice(*match.span(name))] - np.int64(48)) @ 10 ** np.arange(len(found[name]))[::-1]
+        start, end = self._match.span(group)
+        digits = self._characters[:, start:end] - np.int64(ord("0"))
+        return digits @ 10 ** np.arange(end - start)[::-1]
 
-    milliseconds = number("fraction") * 10 ** (3 - len(found.get("fraction", "")))
-    counted = {"year": 1970, "month": 1, "day": 1}
-    if "epoch" in found:
-        clock = number("epoch") * SECOND + milliseconds
-        return counted | {"clock": clock, "read": (clock > 9e11) & (clock < 4e12), "zoned": True, "timed": True}
-    if "serial" in found:
-        days = number("serial") - _SPREADSHEET_EPOCH + number("part") / 10 ** len(found.get("part", ""))
-        clock = np.rint(days * DAY / SECOND) * SECOND
-        return counted | {"clock": clock, "read": (days > 10_000) & (days < 30_000), "timed": True}
-    hour, minute, seconds = number("hour"), number("minute"), number("seconds")
-    sound = (minute < 60) & (seconds <= 60) & (number("hours") <= 14)
-    if "half" in found:
-        sound, hour = sound & (hour <= 12), hour % 12 + 12 * found["half"].startswith("p")
-    clock = hour * HOUR + minute * MINUTE + seconds * SECOND + milliseconds
-    return {name: number(name) for name in ("year", "day", "first", "second", "last")} | {
-        "month": _MONTHS.index(found["name"]) + 1 if "name" in found else number("month"),
-        "clock": clock,
-        "offset": (number("hours") * HOUR + number("minutes") * MINUTE) * (-1 if found.get("sign") == "-" else 1),
-        "read": sound & (clock <= DAY),
-        "zoned": "utc" in found or "sign" in found,
-        "unordered": "first" in found,
-        "timed": "hour" in found,
-        "short": len(found.get("last", "")) == 2,
-    }
+    def milliseconds(self) -> Any:
+        return self.number("fraction") * 10 ** (3 - len(self.text("fraction")))
+
+
+def _fill(parts: Parts, rows: Ints, shape: _Shape) -> None:
+    if shape.text("epoch"):
+        time = shape.number("epoch") * SECOND + shape.milliseconds()
+        _fill_since_1970(parts, rows, time, _is_within(time, *_LIKELY_EPOCH))
+        parts["zoned"][rows] = True
+    elif shape.text("serial"):
+        days = shape.number("serial") - _SPREADSHEET_EPOCH + shape.number("part") / 10 ** len(shape.text("part"))
+        _fill_since_1970(parts, rows, np.rint(days * DAY / SECOND) * SECOND, _is_within(days, *_LIKELY_DAYS))
+    else:
+        _fill_date(parts, rows, shape)
+        _fill_clock(parts, rows, shape)
+
+
+def _is_within(values: NDArray[Any], lowest: float, highest: float) -> Mask:
+    return (values > lowest) & (values < highest)
+
+
+def _fill_since_1970(parts: Parts, rows: Ints, time: NDArray[Any], is_likely: Mask) -> None:
+    parts["year"][rows] = 1970
+    parts["month"][rows] = 1
+    parts["day"][rows] = 1
+    parts["clock"][rows] = time
+    parts["read"][rows] = is_likely
+    parts["timed"][rows] = True
+
+
+def _fill_date(parts: Parts, rows: Ints, shape: _Shape) -> None:
+    for name in ("year", "month", "day", "first", "second", "last"):
+        parts[name][rows] = shape.number(name)
+    if month_name := shape.text("name"):
+        parts["month"][rows] = _MONTHS.index(month_name) + 1
+    parts["unordered"][rows] = bool(shape.text("first"))
+    parts["short"][rows] = len(shape.text("last")) == 2
+
+
+def _fill_clock(parts: Parts, rows: Ints, shape: _Shape) -> None:
+    hour = shape.number("hour")
+    minute = shape.number("minute")
+    second = shape.number("seconds")
+    offset_hours = shape.number("hours")
+    is_valid = (minute < 60) & (second <= 60) & (offset_hours <= _LARGEST_OFFSET_HOURS)
+    if am_or_pm := shape.text("half"):
+        is_valid = is_valid & (hour <= 12)
+        hour = hour % 12 + (12 if am_or_pm.startswith("p") else 0)
+    clock = hour * HOUR + minute * MINUTE + second * SECOND + shape.milliseconds()
+    offset = offset_hours * HOUR + shape.number("minutes") * MINUTE
+    parts["clock"][rows] = clock
+    parts["offset"][rows] = -offset if shape.text("sign") == "-" else offset
+    parts["read"][rows] = is_valid & (clock <= DAY)
+    parts["zoned"][rows] = bool(shape.text("utc") or shape.text("sign"))
+    parts["timed"][rows] = bool(shape.text("hour"))
