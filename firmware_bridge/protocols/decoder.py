@@ -8,7 +8,7 @@ from firmware_bridge.flags import Flag
 # Field names, their values, and flags. A plain tuple, because one is made for every line.
 Sample = tuple[tuple[str, ...], Collection[float], tuple[Flag, ...]]
 
-EXCERPT_BYTES = 160
+EXCERPT_BYTES = 160  # enough to recognise what a node said
 
 
 class Decoder(ABC):
@@ -19,7 +19,8 @@ class Decoder(ABC):
         self._pending = b""
 
     @abstractmethod
-    def feed(self, data: bytes) -> list[Sample]: ...
+    def feed(self, data: bytes) -> list[Sample]:
+        """Take the next bytes, and return the samples that they complete."""
 
     def reset(self) -> None:
         """The link broke: what came before must not be joined to what comes next."""
@@ -27,4 +28,5 @@ class Decoder(ABC):
 
     def refuse(self, complaint: str, said: bytes) -> None:
         self.refused += 1
-        self.complaint, self.excerpt = complaint, said[:EXCERPT_BYTES]
+        self.complaint = complaint
+        self.excerpt = said[:EXCERPT_BYTES]

@@ -13,6 +13,8 @@ from firmware_bridge.protocols.keys import KeyMap
 LONGEST_LINE = 16384
 DEEPEST_NESTING = 8
 MOST_KEYS = 256
+_LONGEST_NUMBER = 40  # characters, for one that is sent as text
+_LONGEST_PREFIX = 200  # of a nested key
 
 _NUMBERS = {int, float}
 _PRINTF_NON_NUMBER = re.compile(rb"(?<=[:,\[])\s*-?(?:nan|inf|ovf)(?=\s*[,}\]])", re.IGNORECASE)
@@ -33,8 +35,10 @@ class JsonDecoder(Decoder):
         lines = (self._pending + data).replace(b"\r", b"\n").split(b"\n")
         self._pending = lines.pop()
         if self._skipping and lines:
-            lines[0], self._skipping = b"", False
-        samples = [sample for line in lines if line and (sample := self.message(line))]
+            del lines[0]
+            self._skipping = False
+        decoded = map(self.message, filter(None, lines))
+        samples = [sample for sample in decoded if sample]
         if len(self._pending) > LONGEST_LINE and not self._skipping:
             self.refuse(f"a line is over {LONGEST_LINE} bytes", self._pending)
             self._skipping = True
@@ -43,7 +47,7 @@ class JsonDecoder(Decoder):
         return samples
 
     def message(self, text: bytes) -> Sample | None:
-        """One whole object, such as a line or an MQTT payload."""
+        """Decode one whole object, such as a line or an MQTT payload."""
         try:
             content = _parse(text)
             plan = self._keys.plan(tuple(content))
@@ -65,11 +69,13 @@ class JsonDecoder(Decoder):
         flat = dict(_flatten(_with_vendor_layouts(content), "", 1))
         if len(flat) > MOST_KEYS:
             raise ValueError(f"it has over {MOST_KEYS} keys")
-        plan, values = self._keys.plan(tuple(flat)), list(flat.values())
-        fields, numbers = [], []
-        for position, field, scale, offset, wanted in plan.picks:
+        plan = self._keys.plan(tuple(flat))
+        values = list(flat.values())
+        fields = []
+        numbers = []
+        for position, field, scale, offset, wanted in plan.readings:
             value = values[position]
-            if wanted and isinstance(value, str) and len(value) < 40 and _DECIMAL.fullmatch(value):
+            if wanted and isinstance(value, str) and len(value) < _LONGEST_NUMBER and _DECIMAL.fullmatch(value):
                 value = float(value)
             if type(value) in _NUMBERS and abs(value) < LARGEST_VALUE:
                 fields.append(field)
@@ -90,8 +96,10 @@ def _parse(text: bytes) -> dict[str, Any]:
         content = from_json(text)
     except ValueError:
         # Firmware puts a prompt or noise before the object, and C prints a failed sensor as nan.
+        start = max(text.find(b"{"), 0)
+        mended = _PRINTF_NON_NUMBER.sub(b"NaN", text[start:])
         try:
-            content = from_json(_PRINTF_NON_NUMBER.sub(b"NaN", text[max(text.find(b"{"), 0) :]))
+            content = from_json(mended)
         except ValueError:
             raise ValueError("it is not JSON") from None
     if not isinstance(content, dict):
@@ -106,14 +114,15 @@ def _flatten(content: dict[str, Any] | list[Any], prefix: str, depth: int) -> It
         raise ValueError(f"it is nested over {DEEPEST_NESTING} deep")
     for key, value in content.items() if isinstance(content, dict) else enumerate(content):
         if isinstance(value, dict | list):
-            yield from _flatten(value, f"{prefix}{key}."[:200], depth + 1)
+            yield from _flatten(value, f"{prefix}{key}."[:_LONGEST_PREFIX], depth + 1)
         else:
             yield f"{prefix}{key}", value
 
 
 def _with_vendor_layouts(content: dict[str, Any]) -> dict[str, Any]:
     """airrohr lists its values as pairs, and Tasmota names its temperature unit beside them."""
-    if isinstance(pairs := content.get("sensordatavalues"), list):
+    pairs = content.get("sensordatavalues")
+    if isinstance(pairs, list):
         return {str(pair.get("value_type")): pair.get("value") for pair in pairs if isinstance(pair, dict)}
     if content.get("TempUnit") == "F":
         for chip in content.values():

@@ -13,58 +13,81 @@ from firmware_bridge.protocols.keys import KeyMap
 
 START = b"\x42\x4d"
 WAKE_AND_STREAM = bytes.fromhex("424de400010174424de100010171")  # another program may have left it asleep or passive
-REPLY_SIZE = 8
+REPLY_SIZE = 8  # of the answer to a command
+_HEAD_SIZE = 4  # the start and the length word
+_CHECKSUM_SIZE = 2
 MODEL_OF_SIZE = {24: "pms3003", 32: "pms5003", 40: "pms5003st"}
-_TENTHS = ("temp_c", "rh_pct")
+_IN_TENTHS = ("temp_c", "rh_pct")
 _WARMING_UP = tuple(Flag.of(Cause.WARM_UP, field) for field in MASSES)
 
 
 def scan(data: bytes) -> Iterator[tuple[int, bytes | None]]:
-    """Each start in `data` with its frame: empty if that is damaged, None if it is not all here yet."""
+    """Yield each start in `data` with its frame, which is empty if damaged and None if not all here yet."""
     start = data.find(START)
     while start >= 0:
-        size = 4 + int.from_bytes(data[start + 2 : start + 4])
+        size = _HEAD_SIZE + int.from_bytes(data[start + len(START) : start + _HEAD_SIZE])
         frame = data[start : start + size]
-        possible = size == REPLY_SIZE or size in MODEL_OF_SIZE
-        if len(frame) < 4 or (possible and len(frame) < size):
+        is_known_size = size == REPLY_SIZE or size in MODEL_OF_SIZE
+        if len(frame) < _HEAD_SIZE or (is_known_size and len(frame) < size):
             yield start, None
             return
-        sound = possible and sum(frame[:-2]) == int.from_bytes(frame[-2:])
-        yield start, frame if sound else b""
-        start = data.find(START, start + (size if sound else 1))
+        if is_known_size and sum(frame[:-_CHECKSUM_SIZE]) == int.from_bytes(frame[-_CHECKSUM_SIZE:]):
+            yield start, frame
+            start = data.find(START, start + size)
+        else:
+            yield start, b""
+            start = data.find(START, start + 1)
 
 
 def model_heard(data: bytes) -> str | None:
-    """A model that would send the frames in `data`. All 32-byte ones look alike."""
-    return next((MODEL_OF_SIZE[len(frame)] for _, frame in scan(data) if frame and len(frame) != REPLY_SIZE), None)
+    """Name a model that would send the frames in `data`. All 32-byte ones look alike."""
+    for _, frame in scan(data):
+        if frame and len(frame) in MODEL_OF_SIZE:
+            return MODEL_OF_SIZE[len(frame)]
+    return None
 
 
 def encode(model: str, values: dict[str, float]) -> bytes:
-    """The frame that a sensor would send, for simulated nodes."""
-    fields = PLANTOWER_MODELS[model]
-    words = [round(values.get(field or "", 0) * (10 if field in _TENTHS else 1)) & 0xFFFF for field in fields]
-    body = START + struct.pack(f">{len(words) + 1}H", 2 * len(words) + 2, *words)
-    return body + sum(body).to_bytes(2)
+    """Make the frame that a sensor would send, for simulated nodes."""
+    words = []
+    for field in PLANTOWER_MODELS[model]:
+        value = values.get(field, 0) * _counts_a_unit(field) if field else 0
+        words.append(round(value) & 0xFFFF)
+    length = 2 * len(words) + _CHECKSUM_SIZE
+    body = START + struct.pack(f">{len(words) + 1}H", length, *words)
+    return body + sum(body).to_bytes(_CHECKSUM_SIZE)
+
+
+def _counts_a_unit(field: str) -> int:
+    return 10 if field in _IN_TENTHS else 1
+
+
+def _struct_code(field: str | None) -> str:
+    if field is None:
+        return "2x"
+    return "h" if field == "temp_c" else "H"  # only a temperature has a sign
 
 
 class PlantowerDecoder(Decoder):
     def __init__(self, model: str, keys: KeyMap) -> None:
         super().__init__()
         words = PLANTOWER_MODELS[model]
-        self._model, self._size = model, 2 * len(words) + 6
-        self._layout = struct.Struct(
-            ">4x" + "".join("2x" if not word else "h" if word == "temp_c" else "H" for word in words)
-        )
-        named = tuple(word for word in words if word)
-        self._plan = keys.plan(named)
+        fields = tuple(word for word in words if word)
+        self._model = model
+        self._size = _HEAD_SIZE + 2 * len(words) + _CHECKSUM_SIZE
+        self._layout = struct.Struct(f">{_HEAD_SIZE}x" + "".join(map(_struct_code, words)))
+        self._plan = keys.plan(fields)
+        # Plain tuples, because they are unpacked for every word of every frame.
         self._terms = [
-            (pick.position, 10 if named[pick.position] in _TENTHS else 1, pick.scale, pick.offset)
-            for pick in self._plan.picks
+            (reading.position, _counts_a_unit(fields[reading.position]), reading.scale, reading.offset)
+            for reading in self._plan.readings
         ]
-        self._has_counts = "count_0_3um" in named
+        self._has_counts = "count_0_3um" in fields
 
     def feed(self, data: bytes) -> list[Sample]:
-        data, self._pending, used = self._pending + data, b"", 0
+        data = self._pending + data
+        self._pending = b""
+        used = 0
         samples: list[Sample] = []
         for start, frame in scan(data):
             if frame is None:
@@ -77,7 +100,7 @@ class PlantowerDecoder(Decoder):
                 self.refuse("a frame is damaged", data[start:])
             elif len(frame) != REPLY_SIZE:
                 self.refuse(f"a {self._model} sends frames of {self._size} bytes, not {len(frame)}", frame)
-        if len(data) > used and data.endswith(START[:1]):
+        if len(data) > used and data.endswith(START[:1]):  # this may be the first half of a start
             self._pending = START[:1]
         return samples
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from datetime import datetime, timedelta
 from itertools import islice
-from typing import Any, TextIO
+from typing import TextIO
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.tables.options import ReadOptions
@@ -31,7 +31,8 @@ def sheet_rows(file: io.BufferedReader, options: ReadOptions, stack: ExitStack) 
         sheets = [sheet for sheet in book.worksheets if sheet.title.lower() == options.sheet.lower()]
     else:
         shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        sheets = [sheet for sheet in shown if any(map(_has_number, islice(sheet.values, _ROWS_TRIED)))] or shown[:1]
+        with_data = [sheet for sheet in shown if any(map(_has_number, islice(sheet.values, _ROWS_TRIED)))]
+        sheets = with_data or shown[:1]
     if len(sheets) != 1:
         raise InputError(f"its sheets are {', '.join(book.sheetnames)}; pick one with {options.prefix}sheet")
     return ([_cell(value) for value in row] for row in sheets[0].values)
@@ -71,7 +72,7 @@ def json_rows(text: TextIO) -> Iterator[list[str]]:
         yield [_cell(cells.get(name)) for name in header]
 
 
-def _flat(record: dict[str, Any], prefix: str = "", depth: int = 4) -> Iterator[tuple[str, object]]:
+def _flat(record: dict[str, object], prefix: str = "", depth: int = 4) -> Iterator[tuple[str, object]]:
     for name, value in record.items():
         if not isinstance(value, dict):
             yield prefix + name, value

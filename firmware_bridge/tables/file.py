@@ -17,8 +17,8 @@ from firmware_bridge.tables.losses import Losses, listing
 from firmware_bridge.tables.names import Rank
 from firmware_bridge.tables.numbers import is_number
 from firmware_bridge.tables.options import ReadOptions
+from firmware_bridge.tables.rows import Rows
 from firmware_bridge.tables.sources import Body, Chunk, Table
-from firmware_bridge.tables.spool import Rows
 from firmware_bridge.tables.text import key
 from firmware_bridge.tables.units import POLLUTANTS, is_measured, units_of
 from firmware_bridge.tables.values import Values

@@ -36,7 +36,8 @@ class QualityColumn:
             self._seen.update(codes[index] for index in np.unique(cells.codes[present]))
             self._refuse_unknown_codes()
             rejects = [self._passes(code) is False for code in codes]
-        return np.array(rejects, bool)[cells.codes] & present
+        is_rejected: Mask = np.array(rejects, bool)[cells.codes]
+        return is_rejected & present
 
     def _refuse_unknown_codes(self) -> None:
         """A code that every row has tells no rows apart, so it need not be known."""

@@ -11,12 +11,16 @@ from firmware_bridge.tables.file import TableFile, node_name
 from firmware_bridge.tables.losses import listing
 from firmware_bridge.tables.names import parse_column
 from firmware_bridge.tables.options import ReadOptions
+from firmware_bridge.tables.rows import Rows
 from firmware_bridge.tables.sources import open_table
-from firmware_bridge.tables.spool import Rows, Spool
-from firmware_bridge.tables.windows import FileSurvey, blocks, survey
-from firmware_bridge.times import duration_text, format_time
+from firmware_bridge.tables.spool import Spool
+from firmware_bridge.tables.survey import FileSurvey, survey
+from firmware_bridge.tables.windows import blocks
+from firmware_bridge.times import Duration, duration_text, format_time
 
-_FILES_DESCRIBED = 3
+_FILES_DESCRIBED = 3  # of later files, only the losses are told
+_SWITCHES_A_FILE = 4  # files that follow one another may overlap a little at their ends
+_CLASHING_SHARE = 1 / 3  # two instruments under one name clash in half their rows
 
 
 class Reader:
@@ -31,23 +35,27 @@ class Reader:
     ) -> None:
         if len(options.names) not in (0, 1, len(paths)) or not all(map(node_name, options.names)):
             raise InputError(f"give --name once, or once for each of the {len(paths)} files, and never empty")
-        self._paths, self._say, self._progress = paths, say, progress
+        self._paths = paths
+        self._say = say
+        self._progress = progress
         self.options = options  # its role is settled by the first file
         self._is_named = bool(options.names)
         self._nodes: dict[str, int] = {}
-        self._periods: dict[int, int] = {}
+        self._periods: dict[int, Duration] = {}  # by node, where a file states it
         self._fields: set[str] = set()
         self._patterns_used: set[str] = set()
-        self._zones: dict[str, Path] = {}
+        self._unzoned_file: Path | None = None
+        self._overruled_file: Path | None = None
 
-    def blocks(self, window: int) -> Iterator[Block]:
+    def blocks(self, window: Duration) -> Iterator[Block]:
         with Spool() as spool:
             for index in range(len(self._paths)):
                 self._spool_file(index, spool)
             self._check_options()
-            spool.fields = dict.fromkeys(sorted(self._fields, key=_place))
+            spool.fields = dict.fromkeys(sorted(self._fields, key=_field_order))
             found = survey(spool)
-            cadences, nodes = found.cadences(len(self._nodes), self._periods), self._chosen(found)
+            cadences = found.cadences(len(self._nodes), self._periods)
+            nodes = self._chosen_nodes(found)
             self._check_not_mixed(found)
             self._summarise(found, nodes, cadences)
             span = max(found.last.values()) - found.first + 1
@@ -57,30 +65,41 @@ class Reader:
             self._progress("", 1)
 
     def _spool_file(self, index: int, spool: Spool) -> None:
-        path, names = self._paths[index], self.options.names
+        path = self._paths[index]
+        names = self.options.names
+        name = names[index % len(names)] if names else None  # one name serves every file
         try:
             with open_table(path, self.options) as table:
-                file = TableFile(table, self.options, names[index % len(names)] if names else None, self._nodes)
-                rows = file.rows(index)
-                for some in self._moved_to_start(rows, file) if file.clock.stamps == "end" else rows:
-                    spool.add(some)
+                file = TableFile(table, self.options, name, self._nodes)
+                batches = file.rows(index)
+                if file.clock.stamps == "end":
+                    batches = self._moved_to_start(batches, file)
+                for rows in batches:
+                    spool.add(rows)
                     self._progress(f"reading {path.name}", table.share_read())
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         finally:
             self._progress("", 1)
+        self._remember(file, path)
+        summary, *details = file.describe()
+        if index >= _FILES_DESCRIBED:
+            details = [line for line in details if line.startswith("  dropped")]
+        self._say("\n".join([f"{path}: {summary}", *details]))
+
+    def _remember(self, file: TableFile, path: Path) -> None:
         self.options = replace(self.options, role=file.layout.role)
         self._is_named |= file.is_named
         self._periods |= file.stated_periods()
         self._fields |= file.fields()
         self._patterns_used |= file.layout.used_patterns
-        self._zones |= {what: path for what in ("overruled", "unzoned") if getattr(file.clock, what)}
-        first, *rest = file.describe()
-        if index >= _FILES_DESCRIBED:
-            rest = [line for line in rest if line.startswith("  dropped")]
-        self._say("\n".join([f"{path}: {first}", *rest]))
+        if file.clock.unzoned:
+            self._unzoned_file = path
+        if file.clock.overruled:
+            self._overruled_file = path
 
     def _moved_to_start(self, rows: Iterator[Rows], file: TableFile) -> Iterator[Rows]:
+        """Move stamps from the end of their interval to its start. Only the whole file shows how long that is."""
         with Spool() as spool:
             for some in rows:
                 spool.add(some)
@@ -95,15 +114,16 @@ class Reader:
     def _check_options(self) -> None:
         prefix = self.options.prefix
         for spec in self.options.columns:
-            if (pattern := parse_column(spec)[0]) not in self._patterns_used:
+            pattern = parse_column(spec).pattern
+            if pattern not in self._patterns_used:
                 raise InputError(f"{prefix}column {spec!r}: no column or parameter is called {pattern!r}")
-        if len(self._zones) == 2:
+        if self._unzoned_file and self._overruled_file:
             raise InputError(
-                f"{prefix}timezone would settle stamps without a zone in {self._zones['unzoned']}, but also replace "
-                f"the zone stated in {self._zones['overruled']}; run `aqgate import` on each kind alone"
+                f"{prefix}timezone would settle stamps without a zone in {self._unzoned_file}, but also replace "
+                f"the zone stated in {self._overruled_file}; run `aqgate import` on each kind alone"
             )
 
-    def _chosen(self, found: FileSurvey) -> dict[str, int]:
+    def _chosen_nodes(self, found: FileSurvey) -> dict[str, int]:
         nodes = {name: number for name, number in self._nodes.items() if found.rows[number]}
         wanted = [node_name(name) for name in self.options.only]
         if absent := [name for name in wanted if name not in nodes]:
@@ -115,19 +135,23 @@ class Reader:
         if self.options.same_stamp:
             return
         average = f"to average them, give {self.options.prefix}same-stamp mean"
-        if not self._is_named and found.turns.total() > 4 * len(self._paths):
-            apart = "if they are different nodes, give --name for each file; " * (self.options.prefix == "--")
+        if not self._is_named and found.switches.total() > _SWITCHES_A_FILE * len(self._paths):
+            takes_names = self.options.prefix == "--"
+            apart = "if they are different nodes, give --name for each file; " if takes_names else ""
             raise InputError(f"{self._files()} overlap in time with different values; {apart}{average}")
-        if any(clashes > max(found.rows[node] / 3, 2) for node, clashes in found.clashes.items()):
+        if any(clashes > max(_CLASHING_SHARE * found.rows[node], 2) for node, clashes in found.clashes.items()):
             raise InputError(
                 f"{self._files()}: many stamps come more than once with different values; if a column tells them "
                 f"apart, name it with {self.options.prefix}column HEADER=node; {average}"
             )
 
     def _summarise(self, found: FileSurvey, nodes: dict[str, int], cadences: Ints) -> None:
-        steps = " or ".join(map(duration_text, sorted(set(cadences[list(nodes.values())].tolist()) - {0})[:3]))
-        start, end = format_time(found.first), format_time(max(found.last.values()))
-        self._say(f"  {listing(sorted(nodes))}: {f'every {steps}, ' if steps else ''}{start} to {end}")
+        known = sorted({int(cadences[number]) for number in nodes.values()} - {0})
+        steps = " or ".join(duration_text(cadence) for cadence in known[:3])
+        every = f"every {steps}, " if steps else ""
+        start = format_time(found.first)
+        end = format_time(max(found.last.values()))
+        self._say(f"  {listing(sorted(nodes))}: {every}{start} to {end}")
         if found.repeats:
             self._say(f"  dropped repeated rows: {found.repeats:,}")
         if clashes := found.clashes.total():
@@ -137,7 +161,7 @@ class Reader:
         return listing([str(path.name) for path in self._paths], 3)
 
 
-def _place(field: str) -> tuple[int, str]:
+def _field_order(field: str) -> tuple[int, str]:
     """One order of fields, whatever the order of the columns."""
     usual = [*TARGETS, *FIELDS]
     return usual.index(field) if field in usual else len(usual), field

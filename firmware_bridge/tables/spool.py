@@ -4,6 +4,7 @@ Each batch is sorted and set aside in a temporary file. Only every few hundredth
 to find a span of time in each batch and to cut the whole into spans of about equal size.
 """
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,36 +14,28 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from firmware_bridge.block import Floats, Ints, Mask
+from firmware_bridge.block import Ints
+from firmware_bridge.tables.rows import Rows
+from firmware_bridge.times import Duration, Time
 
 CELLS_AT_ONCE = 1_000_000
-_STRIDE = 256
-_KEPT_IN_MEMORY = 16 * 2**20
+_STRIDE = 256  # rows between the times that stay in memory
+_PHASE_STEP = 97  # it shares no factor with the stride, so every phase comes up
+_KEPT_IN_MEMORY = 16 * 2**20  # bytes; a small file never touches the disk
+_OVERHEAD_CELLS = 4  # a row's keys and its place in a sort take about as much room as these
 _KEYS = [("time", "i8"), ("node", "i4"), ("file", "i4")]
 
 
 @dataclass(frozen=True)
-class Rows:
-    time: Ints
-    node: Ints
-    file: Ints
-    fields: dict[str, Floats]
-
-    def __getitem__(self, which: slice | Mask | Ints) -> "Rows":
-        fields = {name: values[which] for name, values in self.fields.items()}
-        return Rows(self.time[which], self.node[which], self.file[which], fields)
-
-
-@dataclass(frozen=True)
 class _Batch:
-    position: int
-    length: int
+    position: int  # in the temporary file
+    length: int  # in rows
     fields: tuple[str, ...]
     dtype: np.dtype[Any]
     marks: Ints  # the time of row `phase`, and of every _STRIDE-th after it
     phase: int
-    first: int
-    last: int
+    first: Time
+    last: Time
 
 
 class Spool:
@@ -57,46 +50,69 @@ class Spool:
     def __exit__(self, *_: object) -> None:
         self._file.close()
 
+    @property
+    def rows_at_once(self) -> int:
+        return CELLS_AT_ONCE // (len(self.fields) + _OVERHEAD_CELLS)
+
     def add(self, rows: Rows) -> None:
         if not len(rows.time):
             return
         if (np.diff(rows.time) < 0).any():
             rows = rows[np.argsort(rows.time)]
         table = np.empty(len(rows.time), [*_KEYS, ("values", "f8", (len(rows.fields),))])
-        table["time"], table["node"], table["file"] = rows.time, rows.node, rows.file
+        table["time"] = rows.time
+        table["node"] = rows.node
+        table["file"] = rows.file
         for index, values in enumerate(rows.fields.values()):
             table["values"][:, index] = values
         # Without a phase, the marks of a shuffled file's batches would bunch, and spans would grow with the file.
-        phase = len(self._batches) * 97 % min(_STRIDE, len(table))
-        bounds = rows.time[phase::_STRIDE].copy(), phase, int(rows.time[0]), int(rows.time[-1])
-        self._batches.append(_Batch(self._file.seek(0, 2), len(table), tuple(rows.fields), table.dtype, *bounds))
+        phase = len(self._batches) * _PHASE_STEP % min(_STRIDE, len(table))
+        batch = _Batch(
+            position=self._file.seek(0, os.SEEK_END),
+            length=len(table),
+            fields=tuple(rows.fields),
+            dtype=table.dtype,
+            marks=rows.time[phase::_STRIDE].copy(),
+            phase=phase,
+            first=int(rows.time[0]),
+            last=int(rows.time[-1]),
+        )
+        self._batches.append(batch)
         self._file.write(table.tobytes())
         self.fields |= dict.fromkeys(rows.fields)
 
-    def spans(self, window: int) -> Iterator[Rows]:
-        """Every row with every field, sorted by node and then time within a span. No window is split."""
+    def spans(self, window: Duration) -> Iterator[Rows]:
+        """Yield every row with every field, sorted by node and then time within a span. No window is split."""
         if not self._batches:
             return
         marks = np.sort(np.concatenate([batch.marks for batch in self._batches]))
-        step = max(CELLS_AT_ONCE // (len(self.fields) + 4) // _STRIDE, 1)
-        firsts, lasts = np.array([(batch.first, batch.last) for batch in self._batches]).T
-        starts = np.unique(np.append(marks[step::step], firsts.min()) // window * window)
+        marks_a_span = max(self.rows_at_once // _STRIDE, 1)
+        firsts = np.array([batch.first for batch in self._batches])
+        lasts = np.array([batch.last for batch in self._batches])
+        cuts = np.append(marks[marks_a_span::marks_a_span], firsts.min())
+        starts = np.unique(cuts // window * window)
         for start, end in pairwise([*starts, lasts.max() + 1]):
-            batches = [self._batches[index] for index in np.flatnonzero((firsts < end) & (lasts >= start))]
-            rows = self._joined([(batch, self._read(batch, start, end)) for batch in batches])
-            yield rows[np.argsort(rows.node.astype(np.int64) * (end - start) + (rows.time - start), kind="stable")]
+            overlapping = [self._batches[index] for index in np.flatnonzero((firsts < end) & (lasts >= start))]
+            rows = self._joined([(batch, self._read(batch, start, end)) for batch in overlapping])
+            node_then_time = rows.node.astype(np.int64) * (end - start) + (rows.time - start)
+            yield rows[np.argsort(node_then_time, kind="stable")]
 
-    def _read(self, batch: _Batch, start: int, end: int) -> NDArray[Any]:
-        after, before = batch.marks.searchsorted((start, end)).tolist()
-        first, last = max(batch.phase + (after - 1) * _STRIDE, 0), min(batch.phase + before * _STRIDE, batch.length)
-        self._file.seek(batch.position + first * batch.dtype.itemsize)
-        table = np.frombuffer(self._file.read((last - first) * batch.dtype.itemsize), batch.dtype)
-        return table[slice(*table["time"].searchsorted((start, end)))].copy()
+    def _read(self, batch: _Batch, start: Time, end: Time) -> NDArray[Any]:
+        """Read between the marks on either side of the span, and then trim to it."""
+        start_mark, end_mark = batch.marks.searchsorted((start, end)).tolist()
+        first_row = max(batch.phase + (start_mark - 1) * _STRIDE, 0)
+        end_row = min(batch.phase + end_mark * _STRIDE, batch.length)
+        row_bytes = batch.dtype.itemsize
+        self._file.seek(batch.position + first_row * row_bytes)
+        table = np.frombuffer(self._file.read((end_row - first_row) * row_bytes), batch.dtype)
+        first, after = table["time"].searchsorted((start, end))
+        return table[first:after].copy()
 
     def _joined(self, parts: list[tuple[_Batch, NDArray[Any]]]) -> Rows:
         time, node, file = (np.concatenate([table[key] for _, table in parts]) for key, _ in _KEYS)
         row_of = {name: row for row, name in enumerate(self.fields)}
-        values, at = np.full((len(row_of), len(time)), np.nan), 0
+        values = np.full((len(row_of), len(time)), np.nan)
+        at = 0
         for batch, table in parts:
             for name, column in zip(batch.fields, table["values"].T, strict=True):
                 if name in row_of:

@@ -18,8 +18,10 @@ from firmware_bridge.times import DAY, MINUTE, SECOND
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _ROWS_AT_ONCE = 8192  # few enough to stay in the processor's cache
-_DECIMALS = 12
-_GROUP = 10_000
+_DECIMALS = 12  # the most that are written: three groups
+_GROUP = 10_000  # digits are looked up four at a time
+_TOO_LARGE = 1e18  # for a 64-bit integer; such a value is left empty, like NaN
+_NOTHING = -1  # as an index into `_groups`, it picks the empty text
 _POWERS = 10.0 ** np.arange(_DECIMALS + 1)
 
 Pieces = list[NDArray[np.bytes_]]
@@ -48,10 +50,15 @@ def write_rows(out: TextIO, time: Ints, columns: Iterable[Column]) -> None:
         pieces = _stamps(time[rows])
         for values, texts in prepared:
             pieces += _numbers(values[rows]) if texts is None else [texts[values[rows]]]
-        table = np.empty(len(pieces[0]), [*(("", piece.dtype) for piece in pieces), ("", "S1")])
-        for name, piece in zip(table.dtype.names or (), [*pieces, b"\n"], strict=True):
-            table[name] = piece
-        out.write(table.tobytes().translate(None, b"\0").decode())
+        out.write(_as_lines(pieces))
+
+
+def _as_lines(pieces: Pieces) -> str:
+    pieces = [*pieces, np.array([b"\n"])]
+    table = np.empty(len(pieces[0]), [(str(index), piece.dtype) for index, piece in enumerate(pieces)])
+    for index, piece in enumerate(pieces):
+        table[str(index)] = piece
+    return table.tobytes().translate(None, b"\0").decode()
 
 
 def write_block(out: TextIO, block: Block, columns: Mapping[str, NDArray[Any] | Coded]) -> None:
@@ -71,6 +78,7 @@ def coded(texts: Sequence[str] | NDArray[Any]) -> Coded:
 
 
 def _prepared(column: Column) -> tuple[NDArray[Any], NDArray[np.bytes_] | None]:
+    """Return numbers as they are, and text as codes with the bytes that each code stands for."""
     if isinstance(column, np.ndarray) and column.dtype.kind in "fiub":
         return column, None
     codes, names = column if isinstance(column, Coded) else coded(column)
@@ -78,6 +86,7 @@ def _prepared(column: Column) -> tuple[NDArray[Any], NDArray[np.bytes_] | None]:
 
 
 def quoted(text: str) -> str:
+    """Write text as a CSV cell that no spreadsheet takes for a formula."""
     if text.startswith(FORMULA_STARTS):
         text = "'" + text
     return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
@@ -90,52 +99,63 @@ def _table(pattern: str, size: int, strip: str = "") -> NDArray[np.bytes_]:
 
 def _stamps(time: Ints) -> Pieces:
     days, day = np.unique(time // DAY, return_inverse=True)
-    minute, second = time % DAY // MINUTE, time % MINUTE // SECOND
-    pieces = [days.astype("M8[D]").astype("S10")[day], _table("T%02d", 24)[minute // 60]]
-    pieces += [_table(":%02d", 60)[minute % 60], _table(":%02d", 60)[second]]
-    if (milliseconds := time % SECOND).any():
+    dates = days.astype("M8[D]").astype("S10")
+    minute_of_day = time % DAY // MINUTE
+    pieces = [
+        dates[day],
+        _table("T%02d", 24)[minute_of_day // 60],
+        _table(":%02d", 60)[minute_of_day % 60],
+        _table(":%02d", 60)[time % MINUTE // SECOND],
+    ]
+    milliseconds = time % SECOND
+    if milliseconds.any():
         pieces.append(np.where(milliseconds > 0, _table(".%03d", SECOND)[milliseconds], b""))
     return [*pieces, np.full(len(time), b"Z")]
 
 
 def _numbers(values: NDArray[Any]) -> Pieces:
     size = np.abs(values, dtype=float)
-    present = size < 1e18
+    present = size < _TOO_LARGE
     size[~present] = 0
-    decimals = SIGNIFICANT_DIGITS - 1 - np.floor(np.log10(np.maximum(size, 1e-30))).astype(np.intp)
-    decimals = np.clip(decimals, 0, _DECIMALS)
+    exponent = np.floor(np.log10(np.maximum(size, 1e-30))).astype(np.intp)  # zero has no logarithm
+    decimals = np.clip(SIGNIFICANT_DIGITS - 1 - exponent, 0, _DECIMALS)
     scale = _POWERS[decimals]
     digits = np.rint(size * scale)
     whole = np.floor(digits / scale)
     fraction = (digits - whole * scale) * _POWERS[_DECIMALS - decimals]
-    sign = np.array([b",", b",-"])[((values < 0) & (digits > 0)).astype(np.intp)]
-    return [sign, *_whole(np.where(present, whole, -1).astype(np.int64)), *_fraction(fraction)]
+    is_negative = (values < 0) & (digits > 0)
+    sign = np.array([b",", b",-"])[is_negative.astype(np.intp)]
+    whole_or_nothing = np.where(present, whole, _NOTHING).astype(np.int64)
+    return [sign, *_whole(whole_or_nothing), *_fraction(fraction)]
 
 
 @cache
 def _groups(short: str, strip: str = "") -> NDArray[np.bytes_]:
-    """Four digits in full, then as they stand at the edge of a number, then nothing."""
+    """Entry `n` is four digits in full. Entry `n + _GROUP` is the same at a number's edge, without the outer zeros."""
     return np.concatenate([_table("%04d", _GROUP), _table(short, _GROUP, strip), [b""]])
 
 
 def _whole(rest: Ints) -> Pieces:
-    """`rest` is -1 where there is nothing to write."""
+    """Write the digits before the point, from the lowest group up."""
     pieces: Pieces = []
     while (rest >= 0).any():
         higher = rest // _GROUP
-        pieces.insert(
-            0, _groups("%d")[np.where(higher > 0, rest - higher * _GROUP, np.where(rest < 0, -1, rest + _GROUP))]
-        )
-        rest = np.where(higher > 0, higher, -1)
+        as_leading = np.where(rest < 0, _NOTHING, rest + _GROUP)
+        entry = np.where(higher > 0, rest - higher * _GROUP, as_leading)
+        pieces.insert(0, _groups("%d")[entry])
+        rest = np.where(higher > 0, higher, _NOTHING)
     return pieces
 
 
 def _fraction(fraction: Floats) -> Pieces:
-    rest, unit = fraction.astype(np.int64), 10**_DECIMALS
+    """Write the point and the digits after it, which `fraction` holds as a whole number of `_DECIMALS` digits."""
+    rest = fraction.astype(np.int64)
+    unit = 10**_DECIMALS
     pieces = [np.array([b"", b"."])[(rest > 0).astype(np.intp)]]
     while rest.any():
         unit //= _GROUP
         group = rest // unit
         rest = rest - group * unit
-        pieces.append(_groups("%04d", "0")[group + _GROUP * (rest == 0)])
+        entry = np.where(rest == 0, group + _GROUP, group)
+        pieces.append(_groups("%04d", "0")[entry])
     return pieces

@@ -8,7 +8,7 @@ import numpy as np
 
 from firmware_bridge.block import Ints
 from firmware_bridge.errors import InputError
-from firmware_bridge.times import MINUTE, SECOND
+from firmware_bridge.times import MINUTE, SECOND, Duration, Time
 
 _SLOT = 15 * MINUTE  # clocks change only on a quarter of an hour
 
@@ -22,7 +22,8 @@ def parse_zone(name: str) -> tzinfo:
         return timezone(-offset if match[1] == "-" else offset)
     # Abbreviations are left out: IST names three zones, and CET may or may not mean summer time too.
     known = {zone.lower(): zone for zone in available_timezones() if "/" in zone}
-    if (key := text.replace(" ", "_")) not in known:
+    key = text.replace(" ", "_")
+    if key not in known:
         raise InputError(f"{name!r} is not a time zone; write it like Europe/Paris, UTC or UTC-5")
     return ZoneInfo(known[key])
 
@@ -36,10 +37,11 @@ def offsets(wall: Ints, zone: tzinfo) -> tuple[Ints, Ints]:
         fixed = np.full(len(wall), _offset(zone, 0, 0))
         return fixed, fixed
     slots, slot = np.unique(wall // _SLOT * _SLOT, return_inverse=True)
-    before, after = (np.array([_offset(zone, start, fold) for start in slots.tolist()], np.int64) for fold in (0, 1))
+    before = np.array([_offset(zone, start, fold=0) for start in slots.tolist()], np.int64)
+    after = np.array([_offset(zone, start, fold=1) for start in slots.tolist()], np.int64)
     return before[slot], after[slot]
 
 
-def _offset(zone: tzinfo, wall: int, fold: int) -> int:
+def _offset(zone: tzinfo, wall: Time, fold: int) -> Duration:
     moment = (datetime(1970, 1, 1) + timedelta(milliseconds=wall)).replace(fold=fold)
     return round((zone.utcoffset(moment) or timedelta()).total_seconds()) * SECOND

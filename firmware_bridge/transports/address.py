@@ -38,5 +38,7 @@ class Address:
             parts.hostname.encode("idna")
         except ValueError:
             raise ValueError("its host or port cannot be read; in a password, write / ? @ as %2F %3F %40") from None
-        user, password = (None if part is None else unquote(part) for part in (parts.username, parts.password))
-        return cls(scheme, parts.hostname, port, parts.path + (parts.query and f"?{parts.query}"), user, password)
+        user = None if parts.username is None else unquote(parts.username)
+        password = None if parts.password is None else unquote(parts.password)
+        path = f"{parts.path}?{parts.query}" if parts.query else parts.path
+        return cls(scheme, parts.hostname, port, path, user, password)

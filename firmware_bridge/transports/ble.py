@@ -25,12 +25,14 @@ SERIAL_SERVICES = {
 }
 # Microchip's service has a second notifying characteristic, for flow control.
 _PREFERRED = "49535343-1e4d-4bd9-ba61-23c647249616"
-SCAN_SECONDS, CALL_SECONDS = 5.0, 20.0
-FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.2, 15.0
+SCAN_SECONDS = 5.0  # a node that is not seen in this time counts as out of range
+CALL_SECONDS = 20.0  # the limit on any one call to BlueZ
+FIRST_RETRY_SECONDS = 0.2  # the delay doubles with each connection that gives no sample
+LAST_RETRY_SECONDS = 15.0
 
 
 class LinkError(Exception):
-    pass
+    """Its text tells the user why a node cannot be heard."""
 
 
 class BleLinks:
@@ -53,7 +55,8 @@ class BleLinks:
 
     async def listen(self, port: Port) -> None:
         """One connection, from finding the node until it is lost, which raises."""
-        dropped, heard = asyncio.Event(), asyncio.Event()
+        dropped = asyncio.Event()
+        heard = asyncio.Event()
 
         def notified(_: BleakGATTCharacteristic, data: bytearray) -> None:
             heard.set()
@@ -84,7 +87,8 @@ class BleLinks:
 
     async def _find(self, name: str) -> BLEDevice:
         """One scan looks for every node that is sought, so one that is out of range holds up no other."""
-        enough, self._sought[name] = self._seconds_scanned + SCAN_SECONDS, None
+        enough = self._seconds_scanned + SCAN_SECONDS
+        self._sought[name] = None
         try:
             while not self._sought[name] and self._seconds_scanned < enough:
                 async with self._adapter, asyncio.timeout(CALL_SECONDS):
@@ -133,16 +137,20 @@ async def _left_connected(name: str) -> BLEDevice | None:
 
 
 def _serial_characteristic(client: BleakClient, wanted: str | None) -> BleakGATTCharacteristic:
-    """By property, not by UUID: the micro:bit swaps Nordic's two."""
-    speaking = [
-        c for service in client.services for c in service.characteristics if {"notify", "indicate"} & {*c.properties}
+    """Choose by property, not by UUID, because the micro:bit swaps Nordic's two."""
+    notifying = [
+        characteristic
+        for service in client.services
+        for characteristic in service.characteristics
+        if "notify" in characteristic.properties or "indicate" in characteristic.properties
     ]
-    matches = [
-        c for c in speaking if (c.uuid == normalize_uuid_str(wanted) if wanted else c.service_uuid in SERIAL_SERVICES)
-    ]
+    if wanted:
+        matches = [each for each in notifying if each.uuid == normalize_uuid_str(wanted)]
+    else:
+        matches = [each for each in notifying if each.service_uuid in SERIAL_SERVICES]
     if not matches:
-        offered = ", ".join(c.uuid for c in speaking) or "none"
+        offered = ", ".join(each.uuid for each in notifying) or "none"
         raise LinkError(
             f"it has no {wanted or 'known serial profile'}; set its CHARACTERISTIC to one that notifies: {offered}"
         )
-    return max(matches, key=lambda c: c.uuid == _PREFERRED)
+    return max(matches, key=lambda each: each.uuid == _PREFERRED)

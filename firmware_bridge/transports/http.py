@@ -28,9 +28,8 @@ async def get(address: Address, most_bytes: int, headers: Mapping[str, str] | No
 
 def _get(address: Address, most_bytes: int, headers: dict[str, str]) -> Response:
     if address.user:
-        headers["Authorization"] = (
-            "Basic " + base64.b64encode(f"{address.user}:{address.password or ''}".encode()).decode()
-        )
+        login = f"{address.user}:{address.password or ''}"
+        headers["Authorization"] = "Basic " + base64.b64encode(login.encode()).decode()
     kind = http.client.HTTPSConnection if address.scheme == "https" else http.client.HTTPConnection
     connection = kind(address.host, address.port, timeout=TIMEOUT_SECONDS)
     try:

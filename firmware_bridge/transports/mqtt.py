@@ -20,10 +20,12 @@ from paho.mqtt.reasoncodes import ReasonCode
 from firmware_bridge.transports.address import Address
 from firmware_bridge.transports.threads import in_thread
 
-CONNECT_SECONDS, LEAST_GREETING_SECONDS = 10.0, 1.5
+CONNECT_SECONDS = 10.0
+LEAST_CONNACK_SECONDS = 1.5  # the wait for an answer to MQTT 5, which an old broker may never give
 RESUBSCRIBE_SECONDS = 2.0
+# Reason codes of MQTT 5, into which paho also turns those of 3.1.1.
 _UNSUPPORTED_PROTOCOL = 132
-_LOGIN_REFUSED = (134, 135)
+_LOGIN_REFUSED = (134, 135)  # bad user name or password; not authorised
 
 
 class BrokerError(Exception):
@@ -31,11 +33,11 @@ class BrokerError(Exception):
 
 
 class _ProtocolRefused(BrokerError):
-    pass
+    """The broker says that it does not speak this version of MQTT."""
 
 
-class _NoGreeting(BrokerError):
-    pass
+class _NoConnack(BrokerError):
+    """The broker hung up or stayed silent, without giving a reason."""
 
 
 @dataclass(frozen=True)
@@ -54,13 +56,15 @@ class Connection:
     def __init__(self, broker: Broker, protocol: MQTTProtocolVersion) -> None:
         self.protocol: Literal["5", "3.1.1"] = "5" if protocol == MQTTProtocolVersion.MQTTv5 else "3.1.1"
         self.on_message: Callable[[MQTTMessage], None] = lambda _: None
-        self._broker, self._loop = broker, asyncio.get_running_loop()
+        self._broker = broker
+        self._loop = asyncio.get_running_loop()
         self._accepted: asyncio.Future[None] = self._loop.create_future()
         self._ended: asyncio.Future[BrokerError] = self._loop.create_future()
         self._awaiting: dict[int, Callable[[bool], None]] = {}  # by message id
         self._last_answer = self._loop.time()
         self._descriptor = -1
-        self._flush_due = self._needs_subscriptions = False
+        self._flush_due = False
+        self._needs_subscriptions = False
         client = self._client = Client(
             CallbackAPIVersion.VERSION2, broker.client_id, protocol=protocol, reconnect_on_failure=False
         )
@@ -98,39 +102,43 @@ class Connection:
 
     async def until_lost(self) -> None:
         """Keeps the connection alive, and raises BrokerError when it ends."""
-        while not (await asyncio.wait([self._ended], timeout=self._broker.keepalive / 4))[0]:
+        while True:
+            await asyncio.wait([self._ended], timeout=self._broker.keepalive / 4)
+            if self._ended.done():
+                raise self._ended.result()
             self._client.loop_misc()
             if self._awaiting and self._loop.time() - self._last_answer > 3 * self._broker.keepalive:
                 self._end(BrokerError("it has stopped acknowledging"))
-        raise self._ended.result()
 
-    async def open(self, is_a_try: bool) -> None:
-        client, address, began = self._client, self._broker.address, self._loop.time()
+    async def open(self, is_probe: bool) -> None:
+        """Connect and wait for the CONNACK. A probe waits only briefly, since another version can be tried."""
+        client = self._client
+        address = self._broker.address
+        began = self._loop.time()
         try:
             await in_thread(partial(client.connect, address.host, address.port, self._broker.keepalive))
         except ssl.SSLCertVerificationError as error:
             raise BrokerError(f"its certificate is not trusted ({error.verify_message})") from None
         except OSError as error:
             raise BrokerError(f"it cannot be reached ({error.strerror or error})") from None
-        if not (sock := cast(socket.socket | None, client.socket())):
-            raise _NoGreeting("it hung up")
-        client.on_connect, client.on_publish, client.on_subscribe = (
-            self._on_connect,
-            self._on_publish,
-            self._on_subscribe,
-        )
+        sock = cast(socket.socket | None, client.socket())
+        if not sock:
+            raise _NoConnack("it hung up")
+        client.on_connect = self._on_connect
+        client.on_publish = self._on_publish
+        client.on_subscribe = self._on_subscribe
         client.on_message = lambda _client, _data, message: self.on_message(message)
         client.on_socket_register_write = lambda *_: self._flush_soon()
-        client.on_socket_close = lambda *_: self._end(_NoGreeting("the connection was lost"))
+        client.on_socket_close = lambda *_: self._end(_NoConnack("the connection was lost"))
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._descriptor = sock.fileno()
         self._loop.add_reader(self._descriptor, self._read, sock)
         outcomes: list[asyncio.Future[Any]] = [self._accepted, self._ended]
         round_trips = 10 * (self._loop.time() - began)
-        patience = min(LEAST_GREETING_SECONDS + round_trips, CONNECT_SECONDS) if is_a_try else CONNECT_SECONDS
+        patience = min(LEAST_CONNACK_SECONDS + round_trips, CONNECT_SECONDS) if is_probe else CONNECT_SECONDS
         await asyncio.wait(outcomes, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
         if not self._accepted.done():
-            raise self._ended.result() if self._ended.done() else _NoGreeting("it does not answer")
+            raise self._ended.result() if self._ended.done() else _NoConnack("it does not answer")
 
     def close(self, politely: bool) -> None:
         """Without politeness the broker sends the last will."""
@@ -155,7 +163,7 @@ class Connection:
             while self._descriptor >= 0 and isinstance(sock, ssl.SSLSocket) and sock.pending():
                 self._client.loop_read()
         except Exception as error:  # paho raises all sorts at a malformed packet
-            self._end(_NoGreeting(f"it does not speak MQTT ({type(error).__name__})"))
+            self._end(_NoConnack(f"it does not speak MQTT ({type(error).__name__})"))
 
     def _flush_soon(self) -> None:
         if not self._flush_due:
@@ -225,25 +233,27 @@ async def listen(
 
 
 async def _negotiated(broker: Broker) -> Connection:
-    new, old = MQTTProtocolVersion.MQTTv5, MQTTProtocolVersion.MQTTv311
+    new = MQTTProtocolVersion.MQTTv5
+    old = MQTTProtocolVersion.MQTTv311
     if broker.protocol != "auto":
         return await _opened(broker, new if broker.protocol == "5" else old)
     try:
-        return await _opened(broker, new, is_a_try=True)
+        return await _opened(broker, new, is_probe=True)
     except _ProtocolRefused:
         pass
-    except _NoGreeting:
+    except _NoConnack:
         # Some old brokers hang up on 5 or ignore it, but so does a new one that is restarting: ask again once it is up.
-        (await _opened(broker, old)).close(politely=True)
-        with contextlib.suppress(_ProtocolRefused, _NoGreeting):
-            return await _opened(broker, new, is_a_try=True)
+        proof_of_life = await _opened(broker, old)
+        proof_of_life.close(politely=True)
+        with contextlib.suppress(_ProtocolRefused, _NoConnack):
+            return await _opened(broker, new, is_probe=True)
     return await _opened(broker, old)
 
 
-async def _opened(broker: Broker, protocol: MQTTProtocolVersion, is_a_try: bool = False) -> Connection:
+async def _opened(broker: Broker, protocol: MQTTProtocolVersion, is_probe: bool = False) -> Connection:
     connection = Connection(broker, protocol)
     try:
-        await connection.open(is_a_try)
+        await connection.open(is_probe)
     except BaseException:
         connection.close(politely=False)
         raise

@@ -14,7 +14,9 @@ from firmware_bridge.transports.port import Port
 
 def topic_filter(port: Port) -> str:
     topic = port.spec.address.path.removeprefix("/")
-    return f"{topic.rstrip('/')}/sensor/+/state" if port.spec.format == "esphome" and "+" not in topic else topic
+    if port.spec.format == "esphome" and "+" not in topic:
+        return f"{topic.rstrip('/')}/sensor/+/state"
+    return topic
 
 
 async def subscribe(broker: Broker, ports: list[Port]) -> None:
@@ -55,6 +57,7 @@ async def poll(port: Port) -> None:
 
 
 def _as_object(message: MQTTMessage) -> bytes:
+    """Turn ESPHome's bare value into a JSON object, whose key is the sensor's name from the topic."""
     sensor = message.topic.removesuffix("/state").rpartition("/")[2]
     try:
         return json.dumps({sensor: float(message.payload[:64])}).encode()

@@ -14,9 +14,11 @@ from firmware_bridge.protocols.keys import KeyMap
 from firmware_bridge.protocols.plantower import PlantowerDecoder, model_heard
 from firmware_bridge.transports.address import Address
 
-BYTES_A_SECOND, BURST_BYTES = 256 * 1024, 1024 * 1024  # twenty times what 115,200 baud can carry
-SAMPLES_A_WINDOW = 60_000
-LAYOUTS_A_WINDOW = 256
+BYTES_A_SECOND = 256 * 1024  # twenty times what 115,200 baud can carry
+BURST_BYTES = 1024 * 1024  # may come at once, after a quiet spell
+SAMPLES_A_WINDOW = 60_000  # bounds the open window's memory
+LAYOUTS_A_WINDOW = 256  # a layout is a sample's list of fields, and each takes a table in the open window
+_HEARD_BYTES = 256  # several frames, for a diagnosis
 _FIELDS_OF = itemgetter(0)
 
 
@@ -47,23 +49,29 @@ class Port:
     """
 
     def __init__(self, spec: PortSpec, deliver: Callable[[list[Sample]], None], main: "Port | None" = None) -> None:
-        self.spec, self.decoder = spec, decoder_for(spec)
+        self.spec = spec
+        self.decoder = decoder_for(spec)
         self.samples = 0
         self.fields: set[str] = set()
         self.is_open = False
         self.failure = ""  # why the link is down
         self.heard = b""  # the end of what came since the last sample
         self.tap: Callable[[bytes], None] | None = None  # sees the raw bytes
-        self._deliver, self._main = deliver, main
+        self._deliver = deliver
+        self._main = main
         self._layouts: set[tuple[str, ...]] = set()
         self._samples_left = SAMPLES_A_WINDOW
-        self._bytes_left, self._refilled = float(BURST_BYTES), monotonic()
+        self._bytes_left = float(BURST_BYTES)  # a token bucket
+        self._refilled = monotonic()
 
     def opened(self) -> None:
-        self.is_open, self.failure, self.heard = True, "", b""
+        self.is_open = True
+        self.failure = ""
+        self.heard = b""
 
     def failed(self, why: str) -> None:
-        self.is_open, self.failure = False, why
+        self.is_open = False
+        self.failure = why
         self.decoder.reset()
 
     def lift_rate_limit(self) -> None:
@@ -75,28 +83,31 @@ class Port:
         self._layouts.clear()
 
     def received(self, data: bytes) -> None:
-        """The next bytes of a stream."""
+        """Take the next bytes of a stream."""
         if self.tap:
             self.tap(data)
         self._bytes_left -= len(data)
         if (self._bytes_left < 0 or self._samples_left <= 0) and self._is_flooding(data):
             return
-        if not (samples := self.decoder.feed(data)):
-            self.heard = (self.heard + data[-256:])[-256:]
+        samples = self.decoder.feed(data)
+        if not samples:
+            self.heard = (self.heard + data[-_HEARD_BYTES:])[-_HEARD_BYTES:]
             return
         if self._main or not self._layouts.issuperset(map(_FIELDS_OF, samples)):
-            samples = [(named, values, flags) for fields, values, flags in samples if (named := self._named(fields))]
+            samples = self._admitted(samples)
         self.heard = b""
         self.samples += len(samples)
         self._samples_left -= len(samples)
         self._deliver(samples)
 
     def received_message(self, data: bytes) -> None:
-        """One whole object, which may span lines."""
-        self.received(data if self.spec.format in PLANTOWER_MODELS else re.sub(rb"[\r\n]", b" ", data) + b"\n")
+        """Take one whole object, which may span lines."""
+        if self.spec.format not in PLANTOWER_MODELS:
+            data = re.sub(rb"[\r\n]", b" ", data) + b"\n"
+        self.received(data)
 
     def diagnosis(self) -> str:
-        """Why it gives nothing usable, and how to mend that."""
+        """Say why it gives nothing usable, and how to mend that."""
         setting = f"AQGATE_NODES__{self.spec.name.upper()}__"
         if self.failure:
             return self.failure
@@ -105,7 +116,8 @@ class Port:
             return f"none of its fields is known ({names}); map them as in {setting}FIELDS__PM25_ATM=<its key>"
         if not self.heard:
             return "it is silent; check the node's power and wiring"
-        if (model := model_heard(self.heard)) and model != self.spec.format:
+        model = model_heard(self.heard)
+        if model and model != self.spec.format:
             return f"it sends Plantower frames; set {setting}FORMAT={model}, or the model on its label"
         said = self.decoder.excerpt or self.heard[-EXCERPT_BYTES:]
         if self.spec.format in PLANTOWER_MODELS and b'{"' in self.heard:
@@ -131,15 +143,20 @@ class Port:
         self.decoder.refuse("it floods its port", data)
         return True
 
-    def _named(self, fields: tuple[str, ...]) -> tuple[str, ...]:
-        if fields not in self._layouts:
-            if len(self._layouts) >= LAYOUTS_A_WINDOW:
-                self.decoder.refuse("its keys keep changing", b"")
-                return ()
-            self._layouts.add(fields)
-            self.fields.update(fields)
-        taken = self._main.fields if self._main else ()
-        return tuple(field + SECOND_CHANNEL if field in taken else field for field in fields)
+    def _admitted(self, samples: list[Sample]) -> list[Sample]:
+        """Leave out samples past the limit on layouts, and move the main port's fields to the second channel."""
+        admitted: list[Sample] = []
+        for fields, values, flags in samples:
+            if fields not in self._layouts:
+                if len(self._layouts) >= LAYOUTS_A_WINDOW:
+                    self.decoder.refuse("its keys keep changing", b"")
+                    continue
+                self._layouts.add(fields)
+                self.fields.update(fields)
+            taken = self._main.fields if self._main else ()
+            renamed = tuple(field + SECOND_CHANNEL if field in taken else field for field in fields)
+            admitted.append((renamed, values, flags))
+        return admitted
 
     @property
     def has_known_field(self) -> bool:

@@ -11,16 +11,21 @@ import serial
 
 from firmware_bridge.protocols.formats import PLANTOWER_MODELS
 from firmware_bridge.protocols.plantower import WAKE_AND_STREAM
+from firmware_bridge.times import Duration
 from firmware_bridge.transports.port import Port
 from firmware_bridge.transports.threads import in_thread
 
-TTY_BUFFER = 4096
-READS_A_DRAIN = 8
+TTY_BUFFER = 4096  # bytes that Linux holds for a port
+READS_A_DRAIN = 8  # so that a flooding port cannot hold up the others
 REOPEN_SECONDS = 1.0
 # Milliseconds between drains. At 115,200 baud a tty's buffer fills in 355, so the wait grows beyond the usual one only
 # by steps, while every port would still fill a quarter of its buffer at most.
-FLOODED_WAIT, USUAL_WAIT, LONGEST_WAIT = 20, 250, 2000
-DRAINS_A_STEP, DRAINS_AFTER_A_BURST = 4, 20_000
+FLOODED_WAIT: Duration = 20
+USUAL_WAIT: Duration = 250
+LONGEST_WAIT: Duration = 2000
+DRAINS_A_STEP = 4  # quiet drains before the wait doubles
+DRAINS_AFTER_A_BURST = 20_000  # over an hour, since a node that has burst once will do so again
+_CONTROL_CHARACTERS = 6  # their place in the list that termios gives
 _BUSY = "another program holds it; stop that one (it may be the aqgate service)"
 _ADVICE: dict[int | None, str] = {
     errno.ENOENT: "it is not there; plug it in, and prefer a path under /dev/serial/by-id, which never changes",
@@ -34,7 +39,8 @@ class SerialLinks:
     def __init__(self) -> None:
         self._poller = select.epoll()
         self._open: dict[int, tuple[Port, asyncio.Event]] = {}
-        self._wait, self._drains_to_next_step = USUAL_WAIT, DRAINS_A_STEP
+        self._wait = USUAL_WAIT
+        self._drains_to_next_step = DRAINS_A_STEP
 
     async def serve(self, port: Port) -> None:
         """Keep the port open until cancelled."""
@@ -48,9 +54,9 @@ class SerialLinks:
                 await self._hold(descriptor, port)
             await asyncio.sleep(REOPEN_SECONDS)
 
-    def drain(self) -> int:
+    def drain(self) -> Duration:
         """Pass on all that has arrived, and say how long to wait until the next drain."""
-        most = 0
+        largest_read = 0
         for descriptor, _ in self._poller.poll(0):
             port, lost = self._open[descriptor]
             for _ in range(READS_A_DRAIN):
@@ -65,19 +71,21 @@ class SerialLinks:
                     lost.set()
                     break
                 port.received(data)
-                most = max(most, len(data))
+                largest_read = max(largest_read, len(data))
                 if len(data) < TTY_BUFFER - 1:
                     break
-        return self._next_wait(most)
+        return self._next_wait(largest_read)
 
-    def _next_wait(self, most_bytes: int) -> int:
+    def _next_wait(self, most_bytes: int) -> Duration:
         self._drains_to_next_step -= 1
         if most_bytes > TTY_BUFFER // 4:
-            self._wait, self._drains_to_next_step = USUAL_WAIT, DRAINS_AFTER_A_BURST
+            self._wait = USUAL_WAIT
+            self._drains_to_next_step = DRAINS_AFTER_A_BURST
         elif most_bytes > TTY_BUFFER // 8:
             self._drains_to_next_step = max(self._drains_to_next_step, DRAINS_A_STEP)
         elif self._drains_to_next_step <= 0:
-            self._wait, self._drains_to_next_step = min(2 * self._wait, LONGEST_WAIT), DRAINS_A_STEP
+            self._wait = min(2 * self._wait, LONGEST_WAIT)
+            self._drains_to_next_step = DRAINS_A_STEP
         return FLOODED_WAIT if most_bytes > TTY_BUFFER // 2 else self._wait
 
     async def _hold(self, descriptor: int, port: Port) -> None:
@@ -100,7 +108,7 @@ def _open(port: Port) -> int:
         descriptor = device.fileno()
         # With pyserial's VMIN of 0, an empty port would read as b"", just as an unplugged one does.
         attributes = termios.tcgetattr(descriptor)
-        attributes[6][termios.VMIN] = 1
+        attributes[_CONTROL_CHARACTERS][termios.VMIN] = 1
         termios.tcsetattr(descriptor, termios.TCSANOW, attributes)
         if port.spec.format in PLANTOWER_MODELS:
             os.write(descriptor, WAKE_AND_STREAM)

@@ -13,20 +13,23 @@ class PseudoPort:
     """A serial port at `path` that can be unplugged and plugged in again."""
 
     def __init__(self, path: Path, plugged: bool = True) -> None:
-        self.path, self.url = path, f"serial://{path}"
+        self.path = path
+        self.url = f"serial://{path}"
         self._ends: tuple[int, ...] = ()
         if plugged:
             self.plug()
 
     def plug(self) -> None:
-        self._ends = ours, theirs = pty.openpty()
+        ours, theirs = pty.openpty()
+        self._ends = ours, theirs
         tty.setraw(theirs)
         os.set_blocking(ours, False)
         self.path.symlink_to(os.ttyname(theirs))
 
     def unplug(self) -> None:
         self.path.unlink(missing_ok=True)
-        ends, self._ends = self._ends, ()
+        ends = self._ends
+        self._ends = ()
         for end in ends:
             os.close(end)
 
