@@ -42,17 +42,19 @@ class Block:
         )
 
     def between(self, start: Time, end: Time) -> "Block":
-        return self.windows(slice(*np.searchsorted(self.time, [start, end])))
+        first, after = np.searchsorted(self.time, [start, end])
+        return self.windows(slice(first, after))
 
     def for_nodes(self, nodes: Sequence[str]) -> "Block":
-        """The same windows with one row for each of `nodes`; a node that is not here gets an empty row."""
+        """Return the same windows with one row for each of `nodes`; a node that is not here gets an empty row."""
         if tuple(nodes) == self.nodes:
             return self
         row_of = {node: row for row, node in enumerate(self.nodes)}
         rows = [row_of.get(node, -1) for node in nodes]
 
         def pick(array: NDArray[Any], empty: float) -> NDArray[Any]:
-            return np.concatenate([array, np.full((1, *array.shape[1:]), empty, array.dtype)])[rows]
+            empty_row = np.full((1, *array.shape[1:]), empty, array.dtype)  # it comes last, where -1 points
+            return np.concatenate([array, empty_row])[rows]
 
         return Block(
             tuple(nodes),
@@ -65,7 +67,7 @@ class Block:
 
 
 def join(blocks: Sequence[Block]) -> Block:
-    """Blocks that follow one another, as one."""
+    """Join blocks that follow one another in time. The result has every node, field and flag of any of them."""
     durations = {node: length for block in blocks for node, length in zip(block.nodes, block.duration, strict=True)}
     blocks = [block.for_nodes(list(durations)) for block in blocks]
 

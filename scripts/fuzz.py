@@ -48,9 +48,9 @@ def whole_and_split(make_decoder, data):
 
     whole = samples([data])
     assert whole == samples(data[start : start + 7] for start in range(0, len(data), 7))
-    assert all(
-        len(fields) == len(set(fields)) == len(values) and all(map(math.isfinite, values)) for fields, values in whole
-    )
+    for fields, values in whole:
+        assert len(fields) == len(set(fields)) == len(values)
+        assert all(map(math.isfinite, values))
 
 
 def fuzz_json(data):
@@ -76,7 +76,8 @@ def fuzz_table(data):
 
 
 if __name__ == "__main__":
-    target, corpus = sys.argv[1], Path(SCRATCH.name, "corpus")
+    target = sys.argv[1]
+    corpus = Path(SCRATCH.name, "corpus")
     corpus.mkdir()
     for index, seed in enumerate(SEEDS[target]):
         (corpus / str(index)).write_bytes(seed)

@@ -32,11 +32,15 @@ def run(args: argparse.Namespace) -> None:
     reader = node_files(args).reader(args.role, args.node)
     with output_file(args.out, args.nodes) as out:
         for index, block in enumerate(reader.blocks(window)):
-            is_reference = reader.options.role == "reference"
-            who = ["node"] if not is_reference else ["station"] if len(block.nodes) > 1 or args.name else []
+            if reader.options.role != "reference":
+                name_column = ["node"]
+            elif len(block.nodes) > 1 or args.name:
+                name_column = ["station"]
+            else:
+                name_column = []
             if index == 0:
-                write_header(out, [*who, *block.fields])
-            if who:
+                write_header(out, [*name_column, *block.fields])
+            if name_column:
                 write_block(out, block, block.fields)
             else:
                 rows = np.flatnonzero(block.samples[0])

@@ -10,6 +10,7 @@ from firmware_bridge.tables.options import ReadOptions, Role
 if TYPE_CHECKING:
     from gateway.offline.files import NodeFiles, ReferenceFiles
 
+# The options that settle what a file leaves open, as `add_argument` takes them.
 SETTLING: dict[str, dict[str, Any]] = {
     "timezone": {
         "metavar": "ZONE",
@@ -70,13 +71,12 @@ def reference_files(args: argparse.Namespace) -> "ReferenceFiles":
 
 
 def reading_options(args: argparse.Namespace) -> str:
-    """Those that were given, as they would be typed."""
+    """Return the reading options that were given, as they would be typed."""
     words = []
     for name in (*SETTLING, "name", *(f"reference-{name}" for name in SETTLING), "station"):
         given = getattr(args, name.replace("-", "_"), None)
-        words += [
-            f"--{name} {shlex.quote(str(v))}" for v in (given if isinstance(given, list) else [given]) if v is not None
-        ]
+        values = given if isinstance(given, list) else [given]
+        words += [f"--{name} {shlex.quote(str(value))}" for value in values if value is not None]
     return " ".join(words)
 
 

@@ -13,6 +13,7 @@ from firmware_bridge.transports.port import Port, PortSpec
 from firmware_bridge.transports.serial_ports import SerialLinks
 from gateway.config.settings import Settings
 
+MISSES_TO_TIME_OUT = 3  # windows or polls without a sample
 LEAST_TIMEOUT_SECONDS = 10
 PUBLISHER_TIMEOUT_SECONDS = 900  # Tasmota speaks every five minutes
 
@@ -35,7 +36,11 @@ def port_spec(settings: Settings, name: str) -> PortSpec:
     node = settings.nodes[name]
     if not node.url:
         raise InputError(f"AQGATE_NODES__{name.upper()}__URL is missing")
-    usual = {"mqtt": PUBLISHER_TIMEOUT_SECONDS, "http": 3 * node.poll_seconds}.get(node.url.scheme.removesuffix("s"), 0)
+    usual_timeout: float = max(MISSES_TO_TIME_OUT * settings.window_seconds, LEAST_TIMEOUT_SECONDS)
+    if node.url.scheme in ("mqtt", "mqtts"):
+        usual_timeout = max(usual_timeout, PUBLISHER_TIMEOUT_SECONDS)
+    elif node.url.scheme in ("http", "https"):
+        usual_timeout = max(usual_timeout, MISSES_TO_TIME_OUT * node.poll_seconds)
     return PortSpec(
         name=name,
         address=node.url,
@@ -43,7 +48,7 @@ def port_spec(settings: Settings, name: str) -> PortSpec:
         baud=node.line_speed,
         characteristic=node.characteristic,
         poll_seconds=node.poll_seconds,
-        timeout_seconds=node.timeout_seconds or max(usual, 3 * settings.window_seconds, LEAST_TIMEOUT_SECONDS),
+        timeout_seconds=node.timeout_seconds or usual_timeout,
         keys=node.fields,
         scale=node.scale,
         offset=node.offset,
@@ -76,11 +81,13 @@ def broker_at(settings: Settings, address: Address) -> Broker:
     own = settings.mqtt_url
     if (address.scheme, address.host, address.port) != (own.scheme, own.host, own.port):
         return Broker(address, keepalive=settings.mqtt_keepalive_seconds)
-    password = settings.mqtt_password.get_secret_value() if settings.mqtt_password else own.password
-    login = (
-        (None, None) if address.user and address.user != own.user else (settings.mqtt_username or own.user, password)
+    broker = Broker(
+        address, tls=_tls(settings), keepalive=settings.mqtt_keepalive_seconds, protocol=settings.mqtt_protocol
     )
-    return Broker(address, "", *login, _tls(settings), settings.mqtt_keepalive_seconds, settings.mqtt_protocol)
+    if address.user and address.user != own.user:  # the URL has a login of its own
+        return broker
+    password = settings.mqtt_password.get_secret_value() if settings.mqtt_password else own.password
+    return replace(broker, user=settings.mqtt_username or own.user, password=password)
 
 
 def _tls(settings: Settings) -> ssl.SSLContext | None:

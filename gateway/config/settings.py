@@ -24,6 +24,8 @@ from firmware_bridge.transports.address import Address
 SYSTEM_STATE_DIR = Path("/var/lib/aqgate")
 MOST_PORTS = 900  # each takes a descriptor, and a service starts with 1,024
 MOST_STATIONS = 50
+PLANTOWER_BAUD = 9600  # fixed in the sensor
+JSON_BAUD = 115200  # what most firmware uses
 
 
 def _matching(pattern: str, rule: str) -> AfterValidator:
@@ -39,7 +41,7 @@ def _url(*schemes: str) -> PlainValidator:
     return PlainValidator(lambda text: Address.parse(text, schemes))
 
 
-def _has_its_subject(address: Address) -> Address:
+def _has_topic_or_sensors(address: Address) -> Address:
     if address.scheme.startswith("mqtt") and not re.fullmatch(r"(/(\+|[^/+#]*))*(/#)?(?<=[^/])", address.path):
         raise ValueError("a topic must follow the host, with + or # only as a whole level")
     if address.scheme == "openaq" and not re.fullmatch(r"\d+(,\d+)*", address.host):
@@ -61,7 +63,8 @@ def _listening_address(text: str) -> tuple[str, int]:
 
 
 def _default_id() -> str:
-    return re.sub(r"[^a-z0-9_-]", "-", socket.gethostname().partition(".")[0].lower())[:64] or "aqgate"
+    host = socket.gethostname().partition(".")[0].lower()
+    return re.sub(r"[^a-z0-9_-]", "-", host)[:64] or "aqgate"
 
 
 def _default_state_dir() -> Path:
@@ -83,7 +86,9 @@ class Section(BaseModel):
 
 class NodeSettings(Section):
     url: (
-        Annotated[Address, _url("serial", "ble", "mqtt", "mqtts", "http", "https"), AfterValidator(_has_its_subject)]
+        Annotated[
+            Address, _url("serial", "ble", "mqtt", "mqtts", "http", "https"), AfterValidator(_has_topic_or_sensors)
+        ]
         | None
     ) = None
     format: Annotated[str, Lower, AfterValidator(_known_format)] = "json"
@@ -109,7 +114,7 @@ class NodeSettings(Section):
 
     @property
     def line_speed(self) -> int:
-        return self.baud or (9600 if self.format in PLANTOWER_MODELS else 115200)
+        return self.baud or (PLANTOWER_BAUD if self.format in PLANTOWER_MODELS else JSON_BAUD)
 
     @model_validator(mode="after")
     def _cell_is_whole(self) -> Self:
@@ -123,7 +128,7 @@ class NodeSettings(Section):
 
 
 class StationSettings(Section):
-    url: Annotated[Address, _url("mqtt", "mqtts", "file", "openaq"), AfterValidator(_has_its_subject)]
+    url: Annotated[Address, _url("mqtt", "mqtts", "file", "openaq"), AfterValidator(_has_topic_or_sensors)]
     api_key: SecretStr | None = None
     api_url: Annotated[Address, _url("https", "http")] = Address("https", "api.openaq.org", 443)
     poll_seconds: float | None = Field(default=None, ge=0.1, le=86400)
@@ -169,12 +174,9 @@ class Settings(Section):
 
     @property
     def models_warning(self) -> str:
-        is_missing = self.models_dir and not os.path.isdir(self.models_dir)  # noqa: PTH112, which can raise
-        return (
-            f"AQGATE_MODELS_DIR: there is no folder {self.models_dir}, so the stock calibrations serve"
-            if is_missing
-            else ""
-        )
+        if self.models_dir and not os.path.isdir(self.models_dir):  # noqa: PTH112, which can raise
+            return f"AQGATE_MODELS_DIR: there is no folder {self.models_dir}, so the stock calibrations serve"
+        return ""
 
     @property
     def node_names(self) -> list[str]:
@@ -198,7 +200,10 @@ class Settings(Section):
             yield "AQGATE_MQTT_KEY_FILE needs AQGATE_MQTT_CERT_FILE"
         if self.mqtt_password and not (self.mqtt_username or self.mqtt_url.user):
             yield "AQGATE_MQTT_PASSWORD needs AQGATE_MQTT_USERNAME"
-        devices: dict[Address, str] = {}
+        yield from self._contradictions_of_nodes()
+
+    def _contradictions_of_nodes(self) -> Iterator[str]:
+        first_user: dict[Address, str] = {}  # of each device
         for name, node in self.nodes.items():
             prefix = f"AQGATE_NODES__{name.upper()}__"
             if name == "default":
@@ -209,7 +214,10 @@ class Settings(Section):
                 yield f"{prefix}SITE and NO2_CELL belong to the whole node, {node.part_of}"
             if node.beside and node.near:
                 yield f"{prefix}BESIDE and NEAR exclude each other"
-            if (station := node.beside or node.near) and station not in self.stations:
+            station = node.beside or node.near
+            if station and station not in self.stations:
                 yield f"{prefix}BESIDE or NEAR names a station without AQGATE_STATIONS__{station.upper()}__URL"
-            if node.url and node.url.scheme in ("serial", "ble") and devices.setdefault(node.url, name) != name:
-                yield f"{prefix}URL is also the URL of {devices[node.url]}"
+            if node.url and node.url.scheme in ("serial", "ble"):
+                first_user.setdefault(node.url, name)
+                if first_user[node.url] != name:
+                    yield f"{prefix}URL is also the URL of {first_user[node.url]}"

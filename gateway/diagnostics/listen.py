@@ -13,7 +13,8 @@ DRAIN_SECONDS = 0.05
 
 
 async def listen(settings: Settings, ports: list[Port], seconds: float, is_enough: Callable[[], bool]) -> None:
-    serial, deadline = SerialLinks(), monotonic() + seconds
+    serial = SerialLinks()
+    deadline = monotonic() + seconds
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(link) for link in links(settings, ports, serial)]
         while monotonic() < deadline and not is_enough():

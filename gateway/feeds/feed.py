@@ -9,13 +9,15 @@ from firmware_bridge.times import DAY
 from gateway.config.settings import StationSettings
 from gateway.daemon.clock import Clock
 
-LOOK_BACK = 14 * DAY
+LOOK_BACK = 14 * DAY  # older values are not passed on
 _MASS_UNITS = {"ug/m3": 1.0, "mg/m3": 1000.0}
 _PPB_IN = {"ppb": 1.0, "ppm": 1000.0}
 
 
 @dataclass
 class Feed:
+    """One station. `take` gets its values, and `changed` is told when a problem begins or ends."""
+
     name: str
     settings: StationSettings
     clock: Clock

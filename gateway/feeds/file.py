@@ -4,6 +4,7 @@ import asyncio
 import math
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,22 +13,31 @@ from firmware_bridge.fields import TARGETS
 from firmware_bridge.reference import ReferenceValue
 from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.read import Reader
-from firmware_bridge.times import MINUTE
+from firmware_bridge.times import MINUTE, Time
 from firmware_bridge.transports.threads import in_thread
 from gateway.feeds.feed import LOOK_BACK, Feed
 
 POLL_SECONDS = 60.0
 
-Values = dict[tuple[str, int], ReferenceValue]
+
+class _Slot(NamedTuple):
+    target: str
+    start: Time
+
+
+_Contents = dict[_Slot, ReferenceValue]
 
 
 async def watch_file(feed: Feed) -> None:
-    path, version = Path(feed.settings.url.host), None
-    known: Values = {}
+    path = Path(feed.settings.url.host)
+    version_tried = None
+    known: _Contents = {}
     while True:
         try:
             status = path.stat()
-            if version != (version := (status.st_mtime_ns, status.st_size, status.st_ino)):
+            version = status.st_mtime_ns, status.st_size, status.st_ino
+            if version != version_tried:
+                version_tried = version  # a bad file is not read again until it changes
                 found = await in_thread(partial(_read, path, feed))
                 feed.deliver(_differences(known, found))
                 known = found
@@ -36,12 +46,16 @@ async def watch_file(feed: Feed) -> None:
         await asyncio.sleep(feed.settings.poll_seconds or POLL_SECONDS)
 
 
-def _read(path: Path, feed: Feed) -> Values:
-    station, since = feed.settings, feed.clock.now() - LOOK_BACK
+def _read(path: Path, feed: Feed) -> _Contents:
+    station = feed.settings
+    since = feed.clock.now() - LOOK_BACK
     options = ReadOptions(
-        "reference", station.timezone, station.stamps, prefix=f"AQGATE_STATIONS__{feed.name.upper()}__"
+        role="reference",
+        timezone=station.timezone,
+        stamps=station.stamps,
+        prefix=f"AQGATE_STATIONS__{feed.name.upper()}__",
     )
-    found: Values = {}
+    found: _Contents = {}
     for block in Reader([path], options, say=lambda _: None).blocks(MINUTE):
         if len(block.nodes) > 1:
             if feed.name not in block.nodes:
@@ -51,12 +65,15 @@ def _read(path: Path, feed: Feed) -> Values:
             values = block.fields[target][0]
             kept = ~np.isnan(values) & (block.time >= since)
             for start, value in zip(block.time[kept].tolist(), values[kept].tolist(), strict=True):
-                found[target, start] = ReferenceValue(feed.name, target, start, start + int(block.duration[0]), value)
+                end = start + int(block.duration[0])
+                found[_Slot(target, start)] = ReferenceValue(feed.name, target, start, end, value)
     return found
 
 
-def _differences(known: Values, found: Values) -> list[ReferenceValue]:
+def _differences(known: _Contents, found: _Contents) -> list[ReferenceValue]:
     """A value that has gone from within the file's span is withdrawn. One before it has only been rotated out."""
-    first = min((start for _, start in found), default=math.inf)
-    withdrawn = [value._replace(ugm3=math.nan) for key, value in known.items() if key not in found and key[1] >= first]
-    return [*withdrawn, *(value for key, value in found.items() if known.get(key) != value)]
+    first = min((slot.start for slot in found), default=math.inf)
+    gone = [value for slot, value in known.items() if slot not in found and slot.start >= first]
+    withdrawn = [value._replace(ugm3=math.nan) for value in gone]
+    changed = [value for slot, value in found.items() if known.get(slot) != value]
+    return withdrawn + changed

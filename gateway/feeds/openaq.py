@@ -13,15 +13,18 @@ from pydantic_core import from_json
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import TARGETS
 from firmware_bridge.reference import ReferenceValue
-from firmware_bridge.times import DAY, format_time, parse_time
+from firmware_bridge.times import DAY, SECOND, Time, format_time, parse_time
 from firmware_bridge.transports.http import get
 from gateway.feeds.feed import LOOK_BACK, Feed, in_ugm3
 
 POLL_SECONDS = 1800.0
 REVISED_WITHIN = 3 * DAY
 SECONDS_A_REQUEST = 2.0  # it allows 60 a minute and 2,000 an hour
-PAGE, MOST_PAGES, LARGEST_PAGE = 200, 20, 2**22  # small pages time out less
-TRIES, LONGEST_PAUSE_SECONDS = 4, 3600.0
+PAGE = 200  # hours; small pages time out less
+MOST_PAGES = 20  # far more than the look-back needs, so a server that never ends is left
+LARGEST_PAGE = 2**22  # bytes
+TRIES = 4  # of a request that times out or meets the rate limit
+LONGEST_PAUSE_SECONDS = 3600.0  # its longer rate limit resets each hour
 
 
 class OpenAQ:
@@ -32,7 +35,8 @@ class OpenAQ:
         since = feed.clock.now() - LOOK_BACK
         while True:
             try:
-                began, values = feed.clock.now(), []
+                began = feed.clock.now()
+                values = []
                 for sensor in feed.settings.url.host.split(","):
                     values += await self._hours(feed, sensor, max(since, began - LOOK_BACK))
                 feed.deliver(values)
@@ -43,15 +47,16 @@ class OpenAQ:
                 feed.report(f"OpenAQ's answer is not understood: {error}")
             await asyncio.sleep(feed.settings.poll_seconds or POLL_SECONDS)
 
-    async def _hours(self, feed: Feed, sensor: str, since: int) -> list[ReferenceValue]:
+    async def _hours(self, feed: Feed, sensor: str, since: Time) -> list[ReferenceValue]:
         period = {
-            "datetime_from": format_time(since // 1000 * 1000),
+            "datetime_from": format_time(since // SECOND * SECOND),
             "datetime_to": format_time(feed.clock.this_second()),
         }
         values: list[ReferenceValue] = []
         for page in range(1, MOST_PAGES + 1):  # until a short page, since `meta.found` may be a string such as ">100"
             query = urlencode(period | {"limit": PAGE, "page": page})
-            results = (await self._request(feed, f"/v3/sensors/{sensor}/hours?{query}"))["results"]
+            answer = await self._request(feed, f"/v3/sensors/{sensor}/hours?{query}")
+            results = answer["results"]
             values += (_value(feed.name, result) for result in results)
             if len(results) < PAGE:
                 break
@@ -79,11 +84,12 @@ class OpenAQ:
 
 def _value(station: str, result: dict[str, Any]) -> ReferenceValue:
     """OpenAQ labels an hour by its end, so its start is taken from the period. A flagged value is withdrawn."""
-    start, end = (parse_time(result["period"][edge]["utc"]) for edge in ("datetimeFrom", "datetimeTo"))
-    target, unit = result["parameter"]["name"], result["parameter"]["units"]
+    start = parse_time(result["period"]["datetimeFrom"]["utc"])
+    end = parse_time(result["period"]["datetimeTo"]["utc"])
+    target = result["parameter"]["name"]
+    unit = result["parameter"]["units"]
     if target not in TARGETS:
         raise ValueError(f"that sensor measures {target[:20]!r}")
     is_void = result["value"] is None or (result.get("flagInfo") or {}).get("hasFlags")
-    return ReferenceValue(
-        station, target, start, end, math.nan if is_void else in_ugm3(float(result["value"]), unit, target)
-    )
+    ugm3 = math.nan if is_void else in_ugm3(float(result["value"]), unit, target)
+    return ReferenceValue(station, target, start, end, ugm3)

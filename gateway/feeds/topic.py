@@ -42,17 +42,32 @@ async def follow_topic(feed: Feed, broker: Broker) -> None:
 def _values(feed: Feed, payload: bytes) -> Iterator[ReferenceValue]:
     if len(payload) > LARGEST_MESSAGE:
         raise ValueError(f"it is over {LARGEST_MESSAGE} bytes")
-    for interval in _INTERVALS.validate_json(payload if payload.startswith(b"[") else b"[%s]" % payload):
+    as_list = payload if payload.startswith(b"[") else b"[" + payload + b"]"
+    for interval in _INTERVALS.validate_json(as_list):
         length = interval.seconds * SECOND
-        start = round(interval.time.timestamp() * SECOND) - (length if feed.settings.stamps == "end" else 0)
-        entries = {key.lower().partition("_")[::2]: value for key, value in (interval.model_extra or {}).items()}
-        if (unit := entries.get(("unit", ""))) is not None:
-            raise ValueError(f"put the unit in the key, as in no2_ppb, not in `unit` ({str(unit)[:20]})")
-        entries = {key: value for key, value in entries.items() if key[0] in TARGETS and key[1] in ("", "ppb", "ppm")}
-        if not entries:
-            raise ValueError(f"it has none of {', '.join(TARGETS)}")
-        for (target, unit), value in entries.items():
-            if value is not None and type(value) not in (int, float):
-                raise ValueError(f"{target} is not a number")
-            ugm3 = math.nan if value is None else in_ugm3(value, unit or "ug/m3", target)
+        start = round(interval.time.timestamp() * SECOND)
+        if feed.settings.stamps == "end":
+            start -= length
+        for target, ugm3 in _concentrations(interval):
             yield ReferenceValue(feed.name, target, start, start + length, ugm3)
+
+
+def _concentrations(interval: _Interval) -> list[tuple[str, float]]:
+    """Read keys such as `pm25` and `no2_ppb` into µg/m³. A null withdraws a value, and becomes NaN."""
+    entries = {key.lower(): value for key, value in (interval.model_extra or {}).items()}
+    if entries.get("unit") is not None:
+        raise ValueError(f"put the unit in the key, as in no2_ppb, not in `unit` ({str(entries['unit'])[:20]})")
+    found = []
+    for key, value in entries.items():
+        target, _, unit = key.partition("_")
+        if target not in TARGETS or unit not in ("", "ppb", "ppm"):
+            continue
+        if value is None:
+            found.append((target, math.nan))
+        elif type(value) in (int, float):
+            found.append((target, in_ugm3(value, unit or "ug/m3", target)))
+        else:
+            raise ValueError(f"{target} is not a number")
+    if not found:
+        raise ValueError(f"it has none of {', '.join(TARGETS)}")
+    return found

@@ -11,8 +11,10 @@ from pathlib import Path
 from firmware_bridge.block import Block, join
 from firmware_bridge.errors import InputError
 from firmware_bridge.open_window import OpenWindow
+from firmware_bridge.protocols.decoder import Sample
 from firmware_bridge.protocols.formats import FORMATS
 from firmware_bridge.tables import capture
+from firmware_bridge.times import Duration, Time
 from firmware_bridge.transports.address import Address
 from firmware_bridge.transports.port import Port
 from gateway.config.nodes import open_ports
@@ -27,7 +29,8 @@ def record(settings: Settings, nodes: list[str], seconds: float, path: Path) -> 
     groups = open_ports(settings, lambda *_: None)
     if unknown := set(nodes) - groups.keys():
         raise InputError(f"there is no node {', '.join(sorted(unknown))}; the settings have {', '.join(groups)}")
-    ports, clock = [port for node in nodes or groups for port in groups[node]], Clock()
+    ports = [port for node in nodes or groups for port in groups[node]]
+    clock = Clock()
     with path.open("x", encoding="ascii", buffering=1) as out:
 
         def write(port: Port, data: bytes) -> None:
@@ -40,39 +43,56 @@ def record(settings: Settings, nodes: list[str], seconds: float, path: Path) -> 
             asyncio.run(listen(settings, ports, seconds, lambda: False))
         is_empty = out.tell() == len(capture.HEADER)
     for port in ports:
-        print(f"{port.spec.name}: {f'{port.samples} samples' if port.samples else port.diagnosis()}", file=sys.stderr)
+        outcome = f"{port.samples} samples" if port.samples else port.diagnosis()
+        print(f"{port.spec.name}: {outcome}", file=sys.stderr)
     if is_empty:
         path.unlink()
         raise InputError("nothing was heard, so there is no file")
 
 
-def play(paths: list[Path], settings: Settings, length: int) -> Iterator[Block]:
+def play(paths: list[Path], settings: Settings, length: Duration) -> Iterator[Block]:
     """A port that the settings name is read with their format and keys, so a mended setting can be tried."""
-    chunks = capture.read(paths)
-    recorded = {name: model for _, name, model, _ in chunks}
-    if unknown := set(recorded.values()).difference(FORMATS):
-        raise InputError(f"the capture's model {unknown.pop()!r} is not one of {', '.join(FORMATS)}")
-    nodes = {name: NodeSettings(format=model) for name, model in recorded.items()} | settings.nodes
-    nodes = {name: node.model_copy(update={"url": Address("serial", "capture")}) for name, node in nodes.items()}
-    settings = settings.model_copy(update={"nodes": nodes})
-    window, now = OpenWindow((), 0, length), 0
-    groups = open_ports(settings, lambda node, samples: window.add(node, now, samples))
-    ports = {port.spec.name: port for group in groups.values() for port in group}
-
-    def windows() -> Iterator[Block]:
-        nonlocal window, now
-        for start, within in groupby(chunks, lambda chunk: chunk[0] // length * length):
-            window = OpenWindow(settings.node_names, start, length)
-            for port in ports.values():
-                port.new_window()
-                port.lift_rate_limit()
-            for now, name, _, data in within:  # noqa: B007, as the ports' callback reads it
-                ports[name].received(data)
-            if block := window.close():
-                yield block
-
-    blocks = windows()
+    recording = capture.read(paths)
+    formats = {received.port: received.format for received in recording}
+    player = _Player(_with_recorded_ports(settings, formats), length)
+    blocks = player.windows(recording)
     while run := list(islice(blocks, WINDOWS_A_BLOCK)):
         yield join(run)
-    if not any(port.samples for port in ports.values()):
-        raise InputError("; ".join(f"{name}: {ports[name].diagnosis()}" for name in recorded))
+    if not any(port.samples for port in player.ports.values()):
+        raise InputError("; ".join(f"{name}: {player.ports[name].diagnosis()}" for name in formats))
+
+
+def _with_recorded_ports(settings: Settings, formats: dict[str, str]) -> Settings:
+    if unknown := set(formats.values()).difference(FORMATS):
+        raise InputError(f"the capture's model {unknown.pop()!r} is not one of {', '.join(FORMATS)}")
+    nodes = {name: NodeSettings(format=model) for name, model in formats.items()} | settings.nodes
+    never_opened = Address("serial", "capture")  # a port needs an address
+    nodes = {name: node.model_copy(update={"url": never_opened}) for name, node in nodes.items()}
+    return settings.model_copy(update={"nodes": nodes})
+
+
+class _Player:
+    """Stands in for the daemon: it feeds the ports, and stamps their samples with the recorded time."""
+
+    def __init__(self, settings: Settings, length: Duration) -> None:
+        self._nodes = settings.node_names
+        self._length = length
+        self._window = OpenWindow(self._nodes, 0, length)
+        self._now: Time = 0
+        groups = open_ports(settings, self._take)
+        self.ports = {port.spec.name: port for group in groups.values() for port in group}
+
+    def windows(self, recording: list[capture.Received]) -> Iterator[Block]:
+        for number, within in groupby(recording, lambda received: received.time // self._length):
+            self._window = OpenWindow(self._nodes, number * self._length, self._length)
+            for port in self.ports.values():
+                port.new_window()
+                port.lift_rate_limit()
+            for received in within:
+                self._now = received.time
+                self.ports[received.port].received(received.data)
+            if block := self._window.close():
+                yield block
+
+    def _take(self, node: int, samples: list[Sample]) -> None:
+        self._window.add(node, self._now, samples)
