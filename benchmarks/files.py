@@ -29,13 +29,17 @@ print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
 
 
 def simulate(path, nodes, days, order="time"):
-    random, minutes = np.random.default_rng(0), days * 1440
+    random = np.random.default_rng(0)
+    minutes = days * 1440
     rows = nodes * minutes
     places = random.permutation(rows) if order == "shuffled" else np.arange(rows)
     with path.open("w") as out:
         write_header(out, ["node", "pm25_cf1", "temp_c", "rh_pct"])
         for part in np.array_split(places, rows // 500_000 + 1):
-            minute, node = np.divmod(part, minutes)[::-1] if order == "node" else np.divmod(part, nodes)
+            if order == "node":
+                node, minute = np.divmod(part, minutes)
+            else:
+                minute, node = np.divmod(part, nodes)
             wave = np.sin(minute / 229)
             values = [[20], [15], [60]] + wave * [[10], [8], [-20]] + random.normal(size=(3, len(part)))
             values[random.random(values.shape) < 0.01] = np.nan
@@ -65,11 +69,9 @@ def beside_pandas(path):
         rows = simulate(path, nodes, days)
         compare(f"read and resample, {nodes} nodes", cpu(read) / rows, cpu(read_with_pandas) / rows, 2.5)
     rows = 200_000
-    times, node, values = (
-        START + np.arange(rows) * MINUTE,
-        np.arange(rows) % 20,
-        np.random.default_rng(0).gamma(2, 9, (10, rows)),
-    )
+    times = START + np.arange(rows) * MINUTE
+    node = np.arange(rows) % 20
+    values = np.random.default_rng(0).gamma(2, 9, (10, rows))
     names = [f"n{i}" for i in range(20)]
     table = pd.DataFrame(
         {"time": pd.to_datetime(times, unit="ms"), "node": np.array(names)[node], **dict(enumerate(values))}

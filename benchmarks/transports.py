@@ -6,10 +6,11 @@ import time
 import psutil
 
 from benchmarks.daemon import LINE, rig_of
-from tests.e2e.test_ble import PROFILES, Radio
-from tests.e2e.test_network import serve_http
+from tests.support.http_server import serve_http
+from tests.support.radio import PROFILES, Radio
 
-WINDOW, MEASURED_SECONDS = 10, 20
+WINDOW = 10  # seconds
+MEASURED_SECONDS = 2 * WINDOW  # whole windows, since samples are counted as each closes
 TEXT = json.dumps(LINE)
 
 
@@ -38,6 +39,11 @@ def http(rig, names):
     return lambda: None
 
 
+def cpu_seconds(process):
+    times = process.cpu_times()
+    return times.user + times.system
+
+
 def cost(transport, nodes):
     names = [f"n{number}" for number in range(nodes)]
     with rig_of(0) as rig:
@@ -47,9 +53,11 @@ def cost(transport, nodes):
         process = psutil.Process(rig.start().pid)
         rig.until(lambda: all(rig.readings(name) for name in names))
         time.sleep(WINDOW / 2)
-        cpu, samples = -sum(process.cpu_times()[:2]), -sum(map(rig.samples, names))
+        cpu_before = cpu_seconds(process)
+        samples_before = sum(map(rig.samples, names))
         time.sleep(MEASURED_SECONDS)
-        cpu, samples = cpu + sum(process.cpu_times()[:2]), samples + sum(map(rig.samples, names))
+        cpu = cpu_seconds(process) - cpu_before
+        samples = sum(map(rig.samples, names)) - samples_before
         return f"{1000 * cpu / samples:13.2f} s{process.memory_info().rss / 2**20:5.0f} MiB"
 
 

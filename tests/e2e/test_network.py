@@ -5,7 +5,6 @@ import json
 import math
 import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 import jinja2
@@ -15,30 +14,10 @@ from firmware_bridge.times import HOUR, format_time
 from gateway.config.environment import parse_settings
 from gateway.daemon.clock import Clock
 from gateway.feeds import feeds
+from tests.support.http_server import serve_http
 from tests.support.rig import AIR
 
 THIS_HOUR = Clock().now() // HOUR * HOUR
-
-
-def serve_http(rig, answer):
-    """`answer` takes the request, and gives a status, headers and what to send as JSON."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            status, headers, content = answer(self)
-            self.send_response(status)
-            for header in headers.items():
-                self.send_header(*header)
-            self.end_headers()
-            self.wfile.write(json.dumps(content, indent=1).encode())
-
-        def log_message(self, *_):
-            pass
-
-    server = rig.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
-    threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-    rig.callback(server.shutdown)
-    return f"127.0.0.1:{server.server_port}"
 
 
 def test_nodes_on_mqtt_and_http(rig):
