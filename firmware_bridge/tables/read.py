@@ -56,6 +56,8 @@ class Reader:
             found = survey(spool)
             cadences = found.cadences(len(self._nodes), self._periods)
             nodes = self._chosen_nodes(found)
+            if not nodes:  # only columns that nodes share, such as humidity, held numbers
+                raise InputError(f"{self._files()}: no node's own column has a usable value")
             self._check_not_mixed(found)
             self._summarise(found, nodes, cadences)
             span = max(found.last.values()) - found.first + 1

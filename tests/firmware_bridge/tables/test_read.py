@@ -185,3 +185,10 @@ def test_an_output_appears_whole_or_not_at_all(tmp_path):
 
 def test_a_name_that_was_guarded_against_formulas_reads_back(tmp_path):
     assert blocks(saved(tmp_path / "a.csv", ["2026-03-01T00:00:00Z,'=cmd(),1,2"]))[0].nodes == ("=cmd()",)
+
+
+def test_nodes_side_by_side_without_a_value_are_refused(tmp_path):
+    rows = [f"{format_time(START + i * MINUTE)},off,50" for i in range(3)]
+    path = saved(tmp_path / "a.csv", rows, "time,left,rh_pct")
+    with pytest.raises(InputError, match="no node's own column has a usable value"):
+        blocks(path, "--column", "left=pm25_raw@one")
