@@ -38,62 +38,115 @@ class JsonFormat:
     passes_others: bool = False  # a vendor's other keys hold its place and network, which are not ours to publish
 
 
-def _keys(**keys: str | tuple[str, ...]) -> dict[str, tuple[Source, ...]]:
-    return {name: tuple(map(Source, (key,) if isinstance(key, str) else key)) for name, key in keys.items()}
+Sources = dict[str, tuple[Source, ...]]
 
 
-_AIRGRADIENT = dict(zip(MASSES, ("pm01Standard", "pm02Standard", "pm10Standard", "pm01", "pm02", "pm10"), strict=True))
-_TASMOTA = dict(zip(MASSES, ("CF1", "CF2.5", "CF10", "PM1", "PM2.5", "PM10"), strict=True))
-_PURPLEAIR = dict(
-    zip(MASSES, ("pm1_0_cf_1", "pm2_5_cf_1", "pm10_0_cf_1", "pm1_0_atm", "pm2_5_atm", "pm10_0_atm"), strict=True)
-)
-_TASMOTA_PLANTOWERS = ("PMS5003", "PMS5003T", "PMS3003")
-_TASMOTA_WEATHER = ("BME280", "BME680", "SHT3X", "SHT4X", "AM2301", *_TASMOTA_PLANTOWERS)
-_AIRROHR_WEATHER = ("BME280_", "SHT3X_", "HTU21D_", "")
+def _keys(*keys: str) -> tuple[Source, ...]:
+    return tuple(Source(key) for key in keys)
+
+
+def _json() -> Sources:
+    """A bare pollutant's name is kept for the corrected value, so what a node sends under it is `_raw`."""
+    return {
+        "pm1_raw": _keys("pm1", "pm1.0"),
+        "pm25_raw": _keys("pm25", "pm2.5", "pm2_5"),
+        "pm10_raw": _keys("pm10"),
+        "no2_raw": _keys("no2"),
+        "o3_raw": _keys("o3"),
+        "co_raw": _keys("co"),
+        "so2_raw": _keys("so2"),
+    }
+
+
+def _airgradient() -> Sources:
+    """With two sensors the top-level value is their mean, which would hide a dead one, so the channels come first."""
+    masses = {
+        "pm1_cf1": "pm01Standard",
+        "pm25_cf1": "pm02Standard",
+        "pm10_cf1": "pm10Standard",
+        "pm1_atm": "pm01",
+        "pm25_atm": "pm02",
+        "pm10_atm": "pm10",
+    }
+    return {
+        **{name: _keys(f"channels.1.{key}", key) for name, key in masses.items()},
+        **{f"{name}_b": _keys(f"channels.2.{key}") for name, key in masses.items()},
+        "count_0_3um": _keys("pm003Count"),
+        "temp_c": _keys("atmp"),
+        "rh_pct": _keys("rhum"),
+        "co2_ppm": _keys("rco2"),
+    }
+
+
+def _tasmota() -> Sources:
+    """Tasmota nests each value under the name of its chip."""
+    plantowers = ("PMS5003", "PMS5003T", "PMS3003")
+    weather_chips = ("BME280", "BME680", "SHT3X", "SHT4X", "AM2301", *plantowers)
+
+    def under(chips: tuple[str, ...], key: str) -> tuple[Source, ...]:
+        return tuple(Source(f"{chip}.{key}") for chip in chips)
+
+    return {
+        "pm1_cf1": under(plantowers, "CF1"),
+        "pm25_cf1": under(plantowers, "CF2.5"),
+        "pm10_cf1": under(plantowers, "CF10"),
+        "pm1_atm": under(plantowers, "PM1"),
+        "pm25_atm": under(plantowers, "PM2.5"),
+        "pm10_atm": under(plantowers, "PM10"),
+        "count_0_3um": under(plantowers, "PB0.3"),
+        "temp_c": under(weather_chips, "Temperature"),
+        "rh_pct": under(weather_chips, "Humidity"),
+    }
+
+
+def _airrohr() -> Sources:
+    return {
+        "pm1_atm": _keys("PMS_P0"),
+        "pm25_atm": _keys("PMS_P2"),
+        "pm10_atm": _keys("PMS_P1"),
+        "pm25_raw": _keys("SDS_P2"),
+        "pm10_raw": _keys("SDS_P1"),
+        "temp_c": _keys("BME280_temperature", "SHT3X_temperature", "HTU21D_temperature", "temperature"),
+        "rh_pct": _keys("BME280_humidity", "SHT3X_humidity", "HTU21D_humidity", "humidity"),
+        "pressure_hpa": (Source("BME280_pressure", scale=0.01),),  # from Pa
+    }
+
+
+def _purpleair() -> Sources:
+    masses = {
+        "pm1_cf1": "pm1_0_cf_1",
+        "pm25_cf1": "pm2_5_cf_1",
+        "pm10_cf1": "pm10_0_cf_1",
+        "pm1_atm": "pm1_0_atm",
+        "pm25_atm": "pm2_5_atm",
+        "pm10_atm": "pm10_0_atm",
+    }
+    return {
+        **{name: _keys(key) for name, key in masses.items()},
+        **{f"{name}_b": _keys(f"{key}_b") for name, key in masses.items()},
+        "rh_pct": _keys("current_humidity"),
+        "pressure_hpa": _keys("pressure"),
+        "temp_c": (Source("current_temp_f", scale=5 / 9, offset=-160 / 9),),
+    }
+
+
+def _esphome() -> Sources:
+    """ESPHome sends one value a topic. The key is the sensor's name in `<node>/sensor/<name>/state`."""
+    return {
+        "pm1_raw": _keys("pm_1_0", "pm1"),
+        "pm25_raw": _keys("pm_2_5", "pm2_5", "pm25"),
+        "pm10_raw": _keys("pm_10_0", "pm10"),
+        "rh_pct": _keys("humidity"),
+        "temp_c": _keys("temperature"),
+    }
+
 
 JSON_FORMATS = {
-    "json": JsonFormat(
-        _keys(pm1_raw=("pm1", "pm1.0"), pm25_raw=("pm25", "pm2.5", "pm2_5"), pm10_raw="pm10")
-        | _keys(**{f"{gas}_raw": gas for gas in ("no2", "o3", "co", "so2")}),
-        passes_others=True,
-    ),
-    "airgradient": JsonFormat(
-        # With two sensors the top-level value is their mean, which would hide a dead one.
-        _keys(**{name: (f"channels.1.{key}", key) for name, key in _AIRGRADIENT.items()})
-        | _keys(**{f"{name}_b": f"channels.2.{key}" for name, key in _AIRGRADIENT.items()})
-        | _keys(count_0_3um="pm003Count", temp_c="atmp", rh_pct="rhum", co2_ppm="rco2")
-    ),
-    "tasmota": JsonFormat(
-        _keys(**{name: tuple(f"{chip}.{key}" for chip in _TASMOTA_PLANTOWERS) for name, key in _TASMOTA.items()})
-        | _keys(
-            count_0_3um=tuple(f"{chip}.PB0.3" for chip in _TASMOTA_PLANTOWERS),
-            temp_c=tuple(f"{chip}.Temperature" for chip in _TASMOTA_WEATHER),
-            rh_pct=tuple(f"{chip}.Humidity" for chip in _TASMOTA_WEATHER),
-        )
-    ),
-    "airrohr": JsonFormat(
-        _keys(pm1_atm="PMS_P0", pm25_atm="PMS_P2", pm10_atm="PMS_P1", pm25_raw="SDS_P2", pm10_raw="SDS_P1")
-        | _keys(
-            temp_c=tuple(f"{chip}temperature" for chip in _AIRROHR_WEATHER),
-            rh_pct=tuple(f"{chip}humidity" for chip in _AIRROHR_WEATHER),
-        )
-        | {"pressure_hpa": (Source("BME280_pressure", 0.01),)}
-    ),
-    "purpleair": JsonFormat(
-        _keys(**_PURPLEAIR, **{f"{name}_b": f"{key}_b" for name, key in _PURPLEAIR.items()})
-        | _keys(rh_pct="current_humidity", pressure_hpa="pressure")
-        | {"temp_c": (Source("current_temp_f", 5 / 9, -160 / 9),)}
-    ),
-    # One value a topic; the key is the sensor's name in `<node>/sensor/<name>/state`.
-    "esphome": JsonFormat(
-        _keys(
-            pm1_raw=("pm_1_0", "pm1"),
-            pm25_raw=("pm_2_5", "pm2_5", "pm25"),
-            pm10_raw=("pm_10_0", "pm10"),
-            rh_pct="humidity",
-            temp_c="temperature",
-        ),
-        passes_others=True,
-    ),
+    "json": JsonFormat(_json(), passes_others=True),
+    "airgradient": JsonFormat(_airgradient()),
+    "tasmota": JsonFormat(_tasmota()),
+    "airrohr": JsonFormat(_airrohr()),
+    "purpleair": JsonFormat(_purpleair()),
+    "esphome": JsonFormat(_esphome(), passes_others=True),
 }
 FORMATS = (*JSON_FORMATS, *PLANTOWER_MODELS)

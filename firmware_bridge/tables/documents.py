@@ -54,7 +54,7 @@ def _cell(value: object) -> str:
 
 
 def json_rows(text: TextIO) -> Iterator[list[str]]:
-    """A list of objects, bare or under `results`; nested keys are joined by dots."""
+    """Read a list of objects, bare or under `results`. Nested keys are joined by dots."""
     content = text.read(LARGEST_JSON)
     if len(content) == LARGEST_JSON:
         raise InputError(f"JSON is read up to {LARGEST_JSON >> 20} MiB a file; give it in pages, or as CSV")

@@ -10,7 +10,7 @@ from firmware_bridge.errors import InputError
 from firmware_bridge.tables.names import recognise
 from firmware_bridge.tables.numbers import is_number
 from firmware_bridge.tables.options import ReadOptions
-from firmware_bridge.tables.sources import HEAD_ROWS, MOST_COLUMNS, Line
+from firmware_bridge.tables.sources import HEAD_ROWS, MOST_COLUMNS, TextRow
 from firmware_bridge.tables.spellings import take_apart
 from firmware_bridge.tables.text import key
 from firmware_bridge.tables.write import Coded
@@ -36,7 +36,7 @@ class Header:
         return [row[column] for row in self.sample if column < len(row) and row[column].strip()]
 
 
-def find_header(head: list[Line]) -> Header:
+def find_header(head: list[TextRow]) -> Header:
     """Of the rows without a date that stand just above one, take the row with the most names that we know."""
     if not head:
         raise InputError("it is empty")
@@ -154,7 +154,7 @@ def _familiarity(cells: list[str]) -> tuple[int, int]:
     return known, sum(bool(cell.strip()) and not is_number(cell) for cell in cells)
 
 
-def _why_no_table(head: list[Line], dated: list[bool]) -> str:
+def _why_no_table(head: list[TextRow], dated: list[bool]) -> str:
     if any("\0" in cell for _, cells in head[:2] for cell in cells):
         return "it is not UTF-8 text; save it as CSV UTF-8"
     if all(len(cells) < 2 for _, cells in head):

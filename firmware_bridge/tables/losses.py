@@ -21,4 +21,5 @@ class Losses:
 def listing(names: Sequence[str], most: int = 8) -> str:
     """File text is shown without control characters, which a terminal would obey."""
     shown = ["".join(filter(str.isprintable, name))[:60] for name in names[:most]]
-    return ", ".join(shown) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(shown) + rest

@@ -42,7 +42,7 @@ class Numbers:
                     self._seen.update(marks)
 
     def read(self, column: Coded) -> tuple[Floats, Mask]:
-        """The values, and which cells hold text that is no number."""
+        """Return the values, and which cells hold text that is no number."""
         if not self.uses_comma:
             with suppress(ValueError):
                 plain = np.array([name if name not in ("", "NA") else "nan" for name in column.names], float)

@@ -11,14 +11,14 @@ Role = Literal["node", "reference", "corrected"]
 class ReadOptions:
     role: Role | None = "node"  # None leaves it to the file
     timezone: str | None = None
-    stamps: str | None = None
+    stamps: str | None = None  # which end of its interval a stamp marks
     date_order: str | None = None
     repeated_hour: str | None = None
     decimal: str | None = None
     sheet: str | None = None
     same_stamp: str | None = None
-    columns: tuple[str, ...] = ()
-    missing: tuple[float, ...] = ()
-    names: tuple[str, ...] = ()
-    only: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()  # each is HEADER=FIELD[:UNIT][@NODE]
+    missing: tuple[float, ...] = ()  # more marks for a missing value
+    names: tuple[str, ...] = ()  # of the node in each file, where the file gives none
+    only: tuple[str, ...] = ()  # the nodes to keep; empty keeps all
     prefix: str = "--"  # how the options are spelt in advice

@@ -164,6 +164,6 @@ class Reader:
 
 
 def _field_order(field: str) -> tuple[int, str]:
-    """One order of fields, whatever the order of the columns."""
+    """Give fields one order, whatever the order of the columns."""
     usual = [*TARGETS, *FIELDS]
     return usual.index(field) if field in usual else len(usual), field

@@ -35,7 +35,7 @@ _EMPTY = "+nan"  # numpy's parser takes no empty cell
 _STAMP = re.compile(r"(?:^|[ /-])\d")  # never a header, even one such as pm25
 
 
-class Line(NamedTuple):
+class TextRow(NamedTuple):
     number: int  # in the file, from 1
     cells: list[str]
 
@@ -68,7 +68,7 @@ class Chunk:
 class Table:
     """An open file. `head` holds its first rows that are not empty."""
 
-    head: list[Line]
+    head: list[TextRow]
     chunks: Callable[[Body], Iterator[Chunk]]
     share_read: Callable[[], float]
 
@@ -143,19 +143,19 @@ def _line(text: TextIO) -> str:
 
 
 def _delimiter(lines: list[str]) -> str:
-    """The separator that most lines have, leaving out commas that may be decimal marks."""
+    """Choose the separator that most lines have, leaving out commas that may be decimal marks."""
     unquoted = ["".join(line.split('"')[::2]) for line in lines if line.strip()]
     bare = [re.sub(r"(?<=\d),(?=\d)", "", line) for line in unquoted]
     best = max("\t;|,", key=lambda mark: sum(mark in line for line in bare))
     return best if 2 * sum(best in line for line in bare) > sum("," in line for line in unquoted) else ","
 
 
-def _split(lines: Sequence[str] | TextIO, delimiter: str, first: int, strict: bool = True) -> Iterator[Line]:
+def _split(lines: Sequence[str] | TextIO, delimiter: str, first: int, strict: bool = True) -> Iterator[TextRow]:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     number = first
     for cells in reader:
         if "".join(cells).strip():
-            yield Line(number, cells)
+            yield TextRow(number, cells)
         number = first + reader.line_num
 
 
@@ -203,7 +203,7 @@ def _any_text(piece: str, delimiter: str, first: int, body: Body) -> Chunk:
     return _columns(rows, body, misshapen)
 
 
-def _columns(rows: list[Line], body: Body, misshapen: list[int]) -> Chunk:
+def _columns(rows: list[TextRow], body: Body, misshapen: list[int]) -> Chunk:
     """Turn rows into columns, leaving out a repeated header and any row with too many cells."""
     width = len(body.header)
     header = [key(name) for name in body.header]
@@ -228,12 +228,12 @@ def _is_header(cells: list[str], header: list[str]) -> bool:
 
 
 def _listed(rows: Iterator[list[str]], share_read: Callable[[], float]) -> Table:
-    lines = (Line(number, cells) for number, cells in enumerate(rows, 1) if "".join(cells).strip())
+    lines = (TextRow(number, cells) for number, cells in enumerate(rows, 1) if "".join(cells).strip())
     head = list(islice(lines, HEAD_ROWS))
 
     def chunks(body: Body) -> Iterator[Chunk]:
         width = len(body.header)
-        rest = (Line(number, cells[:width]) for number, cells in chain(head, lines) if number >= body.first_line)
+        rest = (TextRow(number, cells[:width]) for number, cells in chain(head, lines) if number >= body.first_line)
         while some := list(islice(rest, _CHUNK_CELLS // width)):
             yield _columns(some, body, [])
 

@@ -43,7 +43,7 @@ def write_header(out: TextIO, names: Iterable[str]) -> None:
 
 
 def write_rows(out: TextIO, time: Ints, columns: Iterable[Column]) -> None:
-    """One row for each time. Floats keep six significant digits, and NaN is empty."""
+    """Write one row for each time. Floats keep six significant digits, and NaN is empty."""
     prepared = [_prepared(column) for column in columns]
     for start in range(0, len(time), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
@@ -62,7 +62,7 @@ def _as_lines(pieces: Pieces) -> str:
 
 
 def write_block(out: TextIO, block: Block, columns: Mapping[str, NDArray[Any] | Coded]) -> None:
-    """`time,node,<columns>` for each window that has samples. Columns are [node, window]."""
+    """Write `time,node,<columns>` for each window that has samples. Columns are [node, window]."""
     window, node = np.nonzero(block.samples.T)
     picked = [
         Coded(column.codes[node, window], column.names) if isinstance(column, Coded) else column[node, window]

@@ -29,7 +29,7 @@ def parse_zone(name: str) -> tzinfo:
 
 
 def offsets(wall: Ints, zone: tzinfo) -> tuple[Ints, Ints]:
-    """The offsets before and after any change of the clocks at each time.
+    """Return the offsets before and after any change of the clocks at each time.
 
     The first is the larger in an hour that comes twice, and the smaller in one that is skipped.
     """

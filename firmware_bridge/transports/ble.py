@@ -54,7 +54,7 @@ class BleLinks:
             await asyncio.sleep(delay)
 
     async def listen(self, port: Port) -> None:
-        """One connection, from finding the node until it is lost, which raises."""
+        """Find the node, connect, and pass on its bytes. It ends only by raising, when the node is lost."""
         dropped = asyncio.Event()
         heard = asyncio.Event()
 

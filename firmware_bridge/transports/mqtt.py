@@ -79,7 +79,7 @@ class Connection:
     def publish(
         self, topic: str, payload: str, retain: bool = False, answered: Callable[[bool], None] | None = None
     ) -> None:
-        """With `answered` it goes at QoS 1, and that is told whether the broker took it."""
+        """Publish at QoS 0, or at QoS 1 if there is an `answered` to tell whether the broker took it."""
         message = self._client.publish(topic, payload, 1 if answered else 0, retain)
         if answered:
             if not self._awaiting:
@@ -141,7 +141,7 @@ class Connection:
             raise self._ended.result() if self._ended.done() else _NoConnack("it does not answer")
 
     def close(self, politely: bool) -> None:
-        """Without politeness the broker sends the last will."""
+        """A polite close sends DISCONNECT first. Without that, the broker publishes the last will."""
         if self._descriptor >= 0 and politely:
             self._client.disconnect()
             self._client.loop_write()
@@ -207,7 +207,7 @@ class Connection:
 
 @contextlib.asynccontextmanager
 async def connect(broker: Broker) -> AsyncIterator[Connection]:
-    """MQTT 5 if the broker speaks it, because only that tells of a denied publish; else 3.1.1."""
+    """Use MQTT 5 if the broker speaks it, because only that tells of a denied publish. Otherwise use 3.1.1."""
     connection = await _negotiated(broker)
     try:
         yield connection

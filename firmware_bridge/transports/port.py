@@ -75,7 +75,7 @@ class Port:
         self.decoder.reset()
 
     def lift_rate_limit(self) -> None:
-        """For recorded bytes, which come as fast as they can be read."""
+        """Let recorded bytes come as fast as they can be read."""
         self._bytes_left = float("inf")
 
     def new_window(self) -> None:

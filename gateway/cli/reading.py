@@ -2,6 +2,7 @@
 
 import argparse
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -59,14 +60,14 @@ def add_reference_arguments(parser: argparse.ArgumentParser, required: bool = Tr
 def node_files(args: argparse.Namespace) -> "NodeFiles":
     from gateway.offline.files import NodeFiles
 
-    options = _options(args, "node", "", names=tuple(args.name or ()))
+    options = replace(_options(args, "node", ""), names=tuple(args.name or ()))
     return NodeFiles(args.nodes, options, getattr(args, "env_file", None))
 
 
 def reference_files(args: argparse.Namespace) -> "ReferenceFiles":
     from gateway.offline.files import ReferenceFiles
 
-    options = _options(args, "reference", "reference-", only=tuple(args.station or ()))
+    options = replace(_options(args, "reference", "reference-"), only=tuple(args.station or ()))
     return ReferenceFiles(args.reference or [], options)
 
 
@@ -80,8 +81,20 @@ def reading_options(args: argparse.Namespace) -> str:
     return " ".join(words)
 
 
-def _options(args: argparse.Namespace, role: Role, prefix: str, **more: Any) -> ReadOptions:
-    given = {name.replace("-", "_"): getattr(args, (prefix + name).replace("-", "_")) for name in SETTLING}
-    columns = tuple(given.pop("column") or ())
-    missing = tuple(given.pop("missing") or ())
-    return ReadOptions(role=role, prefix=f"--{prefix}", columns=columns, missing=missing, **given, **more)
+def _options(args: argparse.Namespace, role: Role, prefix: str) -> ReadOptions:
+    def given(name: str) -> Any:
+        return getattr(args, (prefix + name).replace("-", "_"))
+
+    return ReadOptions(
+        role=role,
+        timezone=given("timezone"),
+        stamps=given("stamps"),
+        date_order=given("date-order"),
+        repeated_hour=given("repeated-hour"),
+        decimal=given("decimal"),
+        sheet=given("sheet"),
+        same_stamp=given("same-stamp"),
+        columns=tuple(given("column") or ()),
+        missing=tuple(given("missing") or ()),
+        prefix=f"--{prefix}",
+    )

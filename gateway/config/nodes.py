@@ -19,7 +19,7 @@ PUBLISHER_TIMEOUT_SECONDS = 900  # Tasmota speaks every five minutes
 
 
 def open_ports(settings: Settings, deliver: Callable[[int, list[Sample]], None]) -> dict[str, list[Port]]:
-    """Each node's ports, the main one first. `deliver` gets the node's place in `settings.node_names`."""
+    """Make each node's ports, the main one first. `deliver` gets the node's place in `settings.node_names`."""
     if not settings.nodes:
         raise InputError(
             "no node is set; add a line such as AQGATE_NODES__KITCHEN__URL=serial:///dev/ttyUSB0, or run `aqgate scan`"
@@ -56,7 +56,7 @@ def port_spec(settings: Settings, name: str) -> PortSpec:
 
 
 def links(settings: Settings, ports: list[Port], serial: SerialLinks) -> Iterator[Coroutine[None, None, None]]:
-    """The tasks that feed the ports until they are cancelled. A library is imported only if a node needs it."""
+    """Yield the tasks that feed the ports until they are cancelled. A library is imported only if a node needs it."""
 
     def using(*schemes: str) -> list[Port]:
         return [port for port in ports if port.spec.address.scheme in schemes]

@@ -180,7 +180,7 @@ class Settings(Section):
 
     @property
     def node_names(self) -> list[str]:
-        """The nodes that are published: ports that are part of another are not among them."""
+        """List the nodes that are published. Ports that are part of another are not among them."""
         return [name for name, node in self.nodes.items() if not node.part_of]
 
     @model_validator(mode="after")

@@ -29,7 +29,7 @@ class Finding:
 
 
 def serial_ports(dev: Path = Path("/dev")) -> list[Path]:
-    """Each port once, by its most stable name."""
+    """List each port once, by its most stable name."""
     by_device: dict[Path, Path] = {}
     stable = [path for pattern in STABLE_PATHS for path in sorted(dev.glob(pattern))]
     usb = [Path(port.device) for port in comports() if port.vid]
@@ -107,7 +107,7 @@ async def _hear(node: dict[str, str], seconds: float) -> Finding:
 
 
 def _open_files() -> set[str]:
-    """As far as this user may see. The far end of a pseudo-terminal always has it open, so those do not count."""
+    """List the open files that this user may see, but not pseudo-terminals, which their far end always has open."""
     names = set()
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):

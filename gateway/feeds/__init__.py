@@ -18,7 +18,7 @@ def feeds(
     take: Callable[[list[ReferenceValue]], None],
     changed: Callable[[str, str], None],
 ) -> Iterator[Coroutine[None, None, None]]:
-    """One task a station. `changed` is told a station and its problem, or "" when that is over."""
+    """Yield one task a station. `changed` is told a station and its problem, or "" when that is over."""
     openaq = OpenAQ()
     for name, station in settings.stations.items():
         feed = Feed(name, station, clock, take, changed)

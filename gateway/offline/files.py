@@ -22,7 +22,7 @@ class NodeFiles:
         return Reader(self.paths, replace(self.options, role=role, only=tuple(only)), say, show_progress)
 
     def blocks(self, window: Duration = MINUTE, role: Role = "node") -> Iterator[Block]:
-        """Streamed and sorted by time. The role "corrected" keeps an export's corrected values."""
+        """Stream the blocks in order of time. The role "corrected" keeps an export's corrected values."""
         if not all(map(is_capture, self.paths)):
             return self.reader(role).blocks(window)
         from gateway.config.environment import settings_of_file
@@ -37,5 +37,5 @@ class ReferenceFiles:
     options: ReadOptions
 
     def block(self, window: Duration = MINUTE) -> Block:
-        """The stations as nodes, and the targets in µg/m³ as fields."""
+        """Return the stations as nodes, and the targets in µg/m³ as fields."""
         return join(list(Reader(self.paths, self.options, say, show_progress).blocks(window)))

@@ -122,8 +122,10 @@ def test_a_repeated_hour_can_go_by_the_order_of_rows(imported):
 
 def test_a_stated_zone_is_overruled_only_where_that_is_clearly_meant(imported, aqgate, tmp_path):
     content = "time,pm25\n2026-03-14T08:00:00Z,5\n"
-    assert ONE in imported(content, "--timezone", "UTC-5") == imported(content, "--timezone", "America/Bogota")
-    (other := tmp_path / "other.csv").write_text("time,pm25\n2026-03-15 08:00,5\n")
+    for zone in ("UTC-5", "America/Bogota"):
+        assert imported(content, "--timezone", zone) == f"time,pm25\n{ONE},5\n"
+    other = tmp_path / "other.csv"
+    other.write_text("time,pm25\n2026-03-15 08:00,5\n")
     words = ["import", tmp_path / "in.csv", other, "--timezone", "UTC-5", "--out", "-"]
     assert "but also replace the zone" in aqgate(*words, status=2).err
     assert "known zone already" in imported(f"time_stamp,pm2.5_atm\n{ONE},5\n", *PARIS, status=2)
@@ -158,12 +160,21 @@ def test_bad_input_names_its_cause(imported, content, options, cause):
 
 
 @pytest.mark.parametrize(
-    ("name", "content"),
-    [("a.csv.gz", gzip.compress(CLEAN.encode())[:-12]), ("a.xlsx", CLEAN), ("a.json", "[" * 5000), ("a.json", "[1]")],
+    ("name", "content", "cause"),
+    [
+        ("a.csv.gz", gzip.compress(CLEAN.encode())[:-12], "it is damaged"),
+        ("a.xlsx", CLEAN, "is not the .xlsx file"),
+        ("a.json", "[" * 5000, "not sound JSON"),
+        ("a.json", "[1]", "a list of objects"),
+    ],
     ids=range(4),
 )
-def test_a_damaged_file_is_named(imported, name, content):
-    assert name in imported(content, name=name, status=2)
+def test_a_damaged_file_is_named_with_the_cause(imported, name, content, cause):
+    if name.endswith(".xlsx"):
+        pytest.importorskip("openpyxl")
+    message = imported(content, name=name, status=2)
+    assert name in message
+    assert cause in message
 
 
 def test_a_and_b_channels_come_before_their_mean(imported):

@@ -170,8 +170,10 @@ def test_files_without_names_are_never_averaged_unasked(tmp_path):
 
 
 def test_an_output_appears_whole_or_not_at_all(tmp_path):
-    (path := tmp_path / "out.csv").write_text("old")
-    (link := tmp_path / "link.csv").symlink_to(path)
+    path = tmp_path / "out.csv"
+    path.write_text("old")
+    link = tmp_path / "link.csv"
+    link.symlink_to(path)
     with pytest.raises(KeyboardInterrupt), output_file(path) as out:
         out.write("half")
         raise KeyboardInterrupt
