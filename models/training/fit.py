@@ -8,12 +8,14 @@ import numpy as np
 from firmware_bridge.block import Block
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import FIELDS, SECOND_CHANNEL
+from firmware_bridge.times import Period
 from models.calibration.folder import Calibration, sha256
 from models.calibration.manifest import Box, Manifest
 from models.training.data import overlap
 from models.training.data.borrowing import with_borrowed
 from models.training.data.cleaning import cleaned
-from models.training.data.examples import Chosen, examples, periods_for, truth_for, without
+from models.training.data.examples import Chosen, periods_for, truth_for, without
+from models.training.data.examples import examples as build_examples
 from models.training.data.inputs import plain_inputs
 from models.training.data.table import Examples
 from models.training.describe import HeldOut, seen_range, training_facts
@@ -22,7 +24,7 @@ from models.training.estimators.model import Model
 from models.training.options import TrainOptions
 from models.training.spread import Spread, export
 
-WEAK_CORRELATION = 0.5
+WEAK_CORRELATION = 0.5  # below it, the calibration explains under a quarter of the reference's variance
 
 
 def fit(nodes: Block, reference: Block, target: str, options: TrainOptions | None = None) -> dict[str, Calibration]:
@@ -33,15 +35,15 @@ def fit(nodes: Block, reference: Block, target: str, options: TrainOptions | Non
     """
     options = options or TrainOptions()
     problems: dict[str, str] = {}
-    tables = checked_tables(nodes, reference, target, options, problems)
+    of_all_nodes = checked_tables(nodes, reference, target, options, problems)
     calibrations = {}
-    for table in tables:
-        with _noting(problems, table.node):
-            calibrations[table.node] = calibrate(with_borrowed(table, tables), options)
+    for examples in of_all_nodes:
+        with _recording_refusal(problems, examples.node):
+            calibrations[examples.node] = calibrate(with_borrowed(examples, of_all_nodes), options)
     if not calibrations:
-        raise InputError(_told(problems))
+        raise InputError(_summary(problems))
     if problems:
-        options.say(f"left out {_told(problems)}")
+        options.say(f"left out {_summary(problems)}")
     return calibrations
 
 
@@ -51,83 +53,115 @@ def checked_tables(
     """The examples of each node that passes the checks. Why another does not goes into `problems`."""
     if not nodes.time.size or not reference.time.size:
         raise InputError(f"the {'reference has' if nodes.time.size else 'nodes have'} no data in that period")
-    kept, truth = without(nodes, options.excluded), truth_for(nodes, reference, target)
+    kept = without(nodes, options.excluded)
+    truth = truth_for(nodes, reference, target)
     periods = periods_for(kept, reference, truth)
+
     chosen: dict[str, Chosen] = {}
     for row, node in enumerate(nodes.nodes):
-        with _noting(problems, node):
+        with _recording_refusal(problems, node):
             fields = _fields(nodes, row)
             plain = plain_inputs(target, fields, options)
             spare = () if options.inputs else fields
             chosen[node] = plain, tuple(black_box(options).extra_inputs(plain, spare, periods.length))
 
-    wholes = sound = list(examples(kept, truth, target, chosen, periods, options))
-    faulty = {t.node: [(start, start + t.averaging) for start in np.setdiff1d(t.time, cleaned(t).time)] for t in wholes}
+    # A faulty period also lingers in the history of later examples, so they are built again without it.
+    uncleaned = list(build_examples(kept, truth, target, chosen, periods, options))
+    faulty = {examples.node: _faulty_periods(examples) for examples in uncleaned}
+    healthy = uncleaned
     if any(faulty.values()):
-        sound = list(examples(without(kept, faulty), truth, target, chosen, periods, options))
-    tables = []
-    for whole, table in zip(wholes, map(cleaned, sound), strict=True):
-        with _noting(problems, table.node):
-            overlap.check_amount(table, nodes.for_nodes([table.node]), reference)
-            for warning in [*(overlap.check_lag(whole) if options.check_lag else ()), *overlap.warnings(whole, table)]:
-                options.say(f"{table.node}: {warning}")
-            tables.append(table)
-    return tables
+        healthy = list(build_examples(without(kept, faulty), truth, target, chosen, periods, options))
+
+    passed = []
+    for whole, examples in zip(uncleaned, map(cleaned, healthy), strict=True):
+        with _recording_refusal(problems, examples.node):
+            overlap.check_amount(examples, nodes.for_nodes([examples.node]), reference)
+            warnings = list(overlap.check_lag(whole)) if options.check_lag else []
+            warnings += overlap.warnings(whole, examples)
+            for warning in warnings:
+                options.say(f"{examples.node}: {warning}")
+            passed.append(examples)
+    return passed
 
 
-def calibrate(table: Examples, options: TrainOptions) -> Calibration:
+def calibrate(examples: Examples, options: TrainOptions) -> Calibration:
+    """Fit both boxes on all the examples, and size their spreads on refits that had not seen the later ones."""
     if options.own_model:
-        options.own_model.check(table)
-    fit_white, box = WHITE_BOXES[options.white], black_box(options)
-    white, black, later = fit_white(table), box.fit(table), _held_out(table, fit_white, box)
-    white_spread, black_spread = (Spread.sized(table.target, later.y, values) for values in (later.white, later.black))
+        options.own_model.check(examples)
+    fit_white = WHITE_BOXES[options.white]
+    box = black_box(options)
+    white = fit_white(examples)
+    black = box.fit(examples)
+
+    held_out = _held_out(examples, fit_white, box)
+    white_spread = Spread.sized(examples.target, held_out.y, held_out.white)
+    black_spread = Spread.sized(examples.target, held_out.y, held_out.black)
     if options.own_model:  # it may have been fitted on these very hours, which would flatter it
         black_spread = black_spread.at_least(white_spread)
-    graphs = export(white, white_spread, table), export(black, black_spread, table)
+    white_graph = export(white, white_spread, examples)
+    black_graph = export(black, black_spread, examples)
+
     inputs = list({spec.name: spec for spec in (*white.inputs, *black.inputs)}.values())
     fields = [spec.field for spec in inputs if not spec.span_s and not spec.calendar]
     manifest = Manifest(
         basis=options.basis,
         inputs=inputs,
-        white=Box(kind=options.white, sha256=sha256(graphs[0]), details=white.details),
-        black=Box(kind=box.kind, sha256=sha256(graphs[1]), details=black.details),
-        residual_limit=later.residual_limit,
-        scores=later.scores(table.target),
+        white=Box(kind=options.white, sha256=sha256(white_graph), details=white.details),
+        black=Box(kind=box.kind, sha256=sha256(black_graph), details=black.details),
+        residual_limit=held_out.residual_limit,
+        scores=held_out.scores(examples.target),
         note="The scores flatter the model if it was fitted on this period." if options.own_model else "",
-        **training_facts(table, fields, black.predict(table), box.reach),
+        **training_facts(examples, fields, black.predict(examples), box.margin),
     )
-    if (r := manifest.scores.get("r", 0)) < WEAK_CORRELATION:
-        options.say(f"{table.node}: it hardly follows the reference on held-out time (R {r:.2f}); check the sensor")
-    return Calibration(manifest, *graphs)
+    r = manifest.scores.get("r", 0)
+    if r < WEAK_CORRELATION:
+        options.say(f"{examples.node}: it hardly follows the reference on held-out time (R {r:.2f}); check the sensor")
+    return Calibration(manifest, white_graph, black_graph)
 
 
-def _held_out(table: Examples, fit_white: Callable[[Examples], Model], box: BlackBox) -> HeldOut:
+def _faulty_periods(examples: Examples) -> list[Period]:
+    starts = np.setdiff1d(examples.time, cleaned(examples).time)
+    return [Period(start, start + examples.averaging) for start in starts]
+
+
+def _held_out(examples: Examples, fit_white: Callable[[Examples], Model], box: BlackBox) -> HeldOut:
     parts = []
-    for earlier, later in table.forward_splits(box.cuts):
-        past, future = table.rows(earlier), table.rows(later)
-        (low, high), key = seen_range(past, box.reach), future.x[table.key]
-        predictions = fit_white(past).predict(future), box.fit(past).predict(future)
-        parts.append([future.own, future.y, *predictions, (key < low) | (key > high)])
-    own, y, white, black, beyond = np.hstack(parts)
-    return HeldOut(y, white, black, own > 0, beyond > 0, box.leeway)
+    for earlier, later in examples.forward_splits(box.cuts):
+        past = examples.rows(earlier)
+        future = examples.rows(later)
+        low, high = seen_range(past, box.margin)
+        key = future.x[examples.key]
+        beyond = (key < low) | (key > high)
+        white = fit_white(past).predict(future)
+        black = box.fit(past).predict(future)
+        parts.append((future.y, white, black, future.own, beyond))
+    y, white, black, own, beyond = (np.concatenate(column) for column in zip(*parts, strict=True))
+    return HeldOut(y, white, black, own, beyond, box.leeway)
 
 
 def _fields(nodes: Block, row: int) -> list[str]:
-    """The checks merge a second PM channel into the first."""
-    names = (name for name, values in nodes.fields.items() if not np.isnan(values[row]).all())
-    merged = (n.removesuffix(SECOND_CHANNEL) if n in FIELDS and FIELDS[n].kind == "pm" else n for n in names)
-    return list(dict.fromkeys(merged))
+    """The fields of which that node has values. A second PM channel counts as the first, into which it is merged."""
+    fields = []
+    for name, values in nodes.fields.items():
+        if np.isnan(values[row]).all():
+            continue
+        is_pm = name in FIELDS and FIELDS[name].kind == "pm"
+        fields.append(name.removesuffix(SECOND_CHANNEL) if is_pm else name)
+    return list(dict.fromkeys(fields))
 
 
 @contextmanager
-def _noting(problems: dict[str, str], node: str) -> Iterator[None]:
+def _recording_refusal(problems: dict[str, str], node: str) -> Iterator[None]:
+    """One node's bad data must not cost the others their calibrations."""
     try:
         yield
     except InputError as error:
         problems[node] = str(error)
 
 
-def _told(problems: dict[str, str]) -> str:
-    """Nodes with the same problem share a line."""
-    sharers = {problem: [node for node in problems if problems[node] == problem] for problem in problems.values()}
-    return "\n".join(f"{', '.join(nodes)}: {problem}" for problem, nodes in sharers.items())
+def _summary(problems: dict[str, str]) -> str:
+    """One line for each problem, with the nodes that have it."""
+    nodes_with: dict[str, list[str]] = {}
+    for node, problem in problems.items():
+        nodes_with.setdefault(problem, []).append(node)
+    return "\n".join(f"{', '.join(nodes)}: {problem}" for problem, nodes in nodes_with.items())

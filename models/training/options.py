@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
+from firmware_bridge.times import Time
+
 if TYPE_CHECKING:  # `aqgate train --help` reads this file, and must not wait for numpy
     from firmware_bridge.block import Floats, Ints
     from models.calibration.manifest import Calendar
@@ -21,7 +23,7 @@ class TrainOptions:
     inputs: Sequence[str] = ()  # fields; empty chooses them from the target
     calendar: "Calendar | None" = None  # adds the working-day input
     cells: Mapping[str, str] = field(default_factory=dict)  # by node: its NO₂ cell's type, where that is known
-    excluded: Mapping[str, Sequence[tuple[int, int]]] = field(default_factory=dict)  # by node: from, until
+    excluded: Mapping[str, Sequence[tuple[Time, Time]]] = field(default_factory=dict)  # by node: from, until
     weights: "Callable[[str, Ints], Floats] | None" = None  # given a node and its examples' starts; 0 drops one
     basis: Literal["colocation", "repaired"] = "colocation"
     check_lag: bool = True

@@ -1,7 +1,9 @@
 """Sizes a box's spread on its errors in time that it had not seen, and writes the box as a graph.
 
 The spread grows with the concentration, with the distance from the training data and with each missing input. A
-model's own posterior variance is added to it.
+model's own posterior variance is added to it:
+
+    std² = (base + share * value)² * (1 + novelty + harm of missing inputs) + posterior variance
 """
 
 from dataclasses import dataclass, replace
@@ -15,13 +17,18 @@ from models.training.data.table import Examples
 from models.training.estimators.model import Model
 from models.training.onnx.graph import Graph
 
-COVERAGE = 0.9
+COVERAGE = 0.9  # of the published interval
+GROWING_SHARES = (0.2, 0.4, 0.6, 0.8)  # tried for the part of the spread at the mean that grows with the value
 # The weeks after a co-location differ from it more than its own weeks do from one another, and cells drift.
-LATER_WIDENS_DUST, LATER_WIDENS_GAS = 1.15, 1.35
-LEAST_SHARE_OF_VALUE = 0.08
+LATER_WIDENS_PM = 1.15
+LATER_WIDENS_GAS = 1.35
+LEAST_SHARE_OF_VALUE = 0.08  # a lucky validation must not promise more than such sensors can give
+LEAST_BASE = 0.01  # of the mean value, so that an interval never closes
 BEYOND_SHARE = 0.4  # of the part of a value that lies above every reference value in training
 NOVELTY_WIDENS = 0.08  # in variance, for each unit of a secondary input's z² between these two
-USUAL_SIGMAS, MOST_SIGMAS = 2.0, 4.5
+USUAL_SIGMAS = 2.0
+MOST_SIGMAS = 4.5
+HARM_EXAMPLES = 200  # enough to measure what a missing input costs
 MISSING_WIDENS = 0.1  # in variance, besides the measured harm
 
 
@@ -34,17 +41,20 @@ class Spread:
     def sized(cls, target: str, y: Floats, predicted: Floats) -> "Spread":
         """Of the lines in the value that hold 90 % of these errors, the one with the best interval score."""
         value = predicted.clip(0)
-        errors, level = np.abs(value - y), value.mean() + 1e-9
-        coverage = min(COVERAGE * (1 + 1 / len(y)), 1)
+        errors = np.abs(value - y)
+        level = value.mean() + 1e-9
+        coverage = min(COVERAGE * (1 + 1 / len(y)), 1)  # the conformal allowance for a small sample
         choices = []
-        for growing in (0.2, 0.4, 0.6, 0.8):
+        for growing in GROWING_SHARES:
             shape = 1 - growing + growing * value / level
             size = np.quantile(errors / shape, coverage)
-            score = np.mean(size * shape + (errors - size * shape).clip(0) / (1 - COVERAGE))
+            half_width = size * shape
+            score = np.mean(half_width + (errors - half_width).clip(0) / (1 - COVERAGE))
             choices.append((score, size * (1 - growing), size * growing / level))
-        later = LATER_WIDENS_DUST if target.startswith("pm") else LATER_WIDENS_GAS
-        base, share = later / INTERVAL_STDS * np.array(min(choices)[1:])
-        return cls(max(base, 0.01 * level), max(share, LEAST_SHARE_OF_VALUE))
+        _, base, share = min(choices)
+        later_widens = LATER_WIDENS_PM if target.startswith("pm") else LATER_WIDENS_GAS
+        to_std = later_widens / INTERVAL_STDS
+        return cls(max(to_std * base, LEAST_BASE * level), max(to_std * share, LEAST_SHARE_OF_VALUE))
 
     def at_least(self, other: "Spread") -> "Spread":
         return Spread(max(self.base, other.base), max(self.share, other.share))
@@ -54,33 +64,44 @@ class Spread:
         return std
 
 
-def export(model: Model, spread: Spread, table: Examples) -> bytes:
-    graph, scaler = Graph(), model.scaler
+def export(model: Model, spread: Spread, examples: Examples) -> bytes:
+    """The box as an ONNX graph with the outputs `mean` and `std`."""
+    graph = Graph()
+    scaler = model.scaler
     scaled = scaler(graph)
     mean, variance = model.head(scaled.z)
+
     # In units of `share`: level below zero, then rising with the value, and more steeply above all that it has seen.
     steeper = BEYOND_SHARE / spread.share
-    size = mean.op("Max", 0, mean * (1 + steeper) - steeper * max(table.y.max(), 0)) + spread.base / spread.share
-    novelty = NOVELTY_WIDENS * (scaler.current & (np.array(scaler.names) != table.key))
+    highest_seen = max(examples.y.max(), 0)
+    steep_line = mean * (1 + steeper) - steeper * highest_seen
+    size = mean.op("Max", 0, steep_line) + spread.base / spread.share
+
+    # The factor of share² turns `size` back into µg/m³, without a node of its own.
     unit = spread.share**2
-    widening = graph.op(
-        "Sum",
-        (scaled.z * scaled.z).op("Clip", USUAL_SIGMAS**2, MOST_SIGMAS**2) @ (unit * novelty),
-        scaled.gaps.op("Cast", to=TensorProto.FLOAT) @ (unit * _harm_of_gaps(model, spread, table)),
-        unit * (1 - USUAL_SIGMAS**2 * novelty.sum()),
-    )
-    std = size * widening.op("Sqrt") if variance is None else (size * size * widening + variance).op("Sqrt")
-    return graph.export(mean=mean, std=std)
+    is_secondary = scaler.current & (np.array(scaler.names) != examples.key)
+    novelty = np.where(is_secondary, NOVELTY_WIDENS, 0)
+    for_novelty = (scaled.z * scaled.z).op("Clip", USUAL_SIGMAS**2, MOST_SIGMAS**2) @ (unit * novelty)
+    for_gaps = scaled.gaps.op("Cast", to=TensorProto.FLOAT) @ (unit * _harm_of_gaps(model, spread, examples))
+    constant = unit * (1 - USUAL_SIGMAS**2 * novelty.sum())
+    widening = graph.op("Sum", for_novelty, for_gaps, constant)
+
+    if variance is None:
+        return graph.export(mean=mean, std=size * widening.op("Sqrt"))
+    return graph.export(mean=mean, std=(size * size * widening + variance).op("Sqrt"))
 
 
-def _harm_of_gaps(model: Model, spread: Spread, table: Examples) -> Floats:
+def _harm_of_gaps(model: Model, spread: Spread, examples: Examples) -> Floats:
     """For each column, the variance that its absence adds, as a share of the usual."""
-    table = table.rows(slice(None, None, 1 + len(table) // 200))
-    whole, harms = model.predict(table), []
-    for spec in model.scaler.inputs:
-        if spec.optional:
-            without = model.predict(replace(table, x=table.x | {spec.name: np.full(len(table), np.nan)}))
-            harms.append(np.mean(((without - whole) / spread.at(whole)) ** 2) + MISSING_WIDENS * (not spec.span_s))
-        else:
-            harms.append(0.0)
-    return np.array(harms)
+    sample = examples.rows(slice(None, None, 1 + len(examples) // HARM_EXAMPLES))
+    with_all = model.predict(sample)
+    harms = np.zeros(len(model.scaler.inputs))
+    for column, spec in enumerate(model.scaler.inputs):
+        if not spec.optional:
+            continue
+        blanked = sample.x | {spec.name: np.full(len(sample), np.nan)}
+        without = model.predict(replace(sample, x=blanked))
+        harms[column] = np.mean(((without - with_all) / spread.at(with_all)) ** 2)
+        if not spec.span_s:
+            harms[column] += MISSING_WIDENS
+    return harms

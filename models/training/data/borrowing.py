@@ -2,39 +2,74 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from firmware_bridge.block import Floats
 from models.training.data.table import Examples
 
-LEAST_SHARED, LEAST_CORRELATION, BORROWED_WEIGHT = 24, 0.95, 0.5
+LEAST_SHARED = 24  # examples at the same times, from which two nodes are compared
+LEAST_CORRELATION = 0.95  # below it, one sensor cannot stand in for the other
+BORROWED_WEIGHT = 0.5  # a neighbour's example tells less than the node's own
 
 
-def with_borrowed(table: Examples, others: Iterable[Examples]) -> Examples:
-    own = table
-    for other in others:
-        new = ~np.isin(other.time, table.time)
-        if new.any() and other.key == own.key and (lent := _as_if_from(own, other)):
-            table = table.merged(lent.rows(new))
-    return table
+class Rescaling(NamedTuple):
+    """Turns the lender's values of one field into what the borrower would have read."""
+
+    gain: float
+    offset: float
+
+    def apply(self, values: Floats) -> Floats:
+        return self.gain * values + self.offset
 
 
-def _as_if_from(table: Examples, other: Examples) -> Examples | None:
-    """The other's examples, with each field given the mean and spread that this node shows in the same hours."""
-    _, here, there = np.intersect1d(table.time, other.time, return_indices=True)
-    matches = {}
-    for field in {spec.field for spec in (*table.plain, *table.extra)} & other.x.keys():
-        pair = np.array([table.x[field][here], other.x[field][there]])
-        pair = pair[:, ~np.isnan(pair).any(axis=0)]
-        if pair.shape[1] >= LEAST_SHARED and pair.std(axis=1).all() and np.corrcoef(pair)[0, 1] >= LEAST_CORRELATION:
-            gain = pair[0].std() / pair[1].std()
-            matches[field] = gain, pair[0].mean() - gain * pair[1].mean()
-    if any(spec.field not in matches for spec in table.plain):
+def with_borrowed(own: Examples, lenders: Iterable[Examples]) -> Examples:
+    examples = own
+    for lender in lenders:
+        is_new = ~np.isin(lender.time, examples.time)
+        if not is_new.any() or lender.key != own.key:
+            continue
+        lent = _as_if_from(own, lender)
+        if lent:
+            examples = examples.merged(lent.rows(is_new))
+    return examples
+
+
+def _as_if_from(borrower: Examples, lender: Examples) -> Examples | None:
+    """The lender's examples on the borrower's scales; None unless the two agree on every plain input."""
+    inputs = (*borrower.plain, *borrower.extra)
+    _, borrower_rows, lender_rows = np.intersect1d(borrower.time, lender.time, return_indices=True)
+    rescalings = {}
+    for field in {spec.field for spec in inputs} & lender.x.keys():
+        rescaling = _rescaling(borrower.x[field][borrower_rows], lender.x[field][lender_rows])
+        if rescaling:
+            rescalings[field] = rescaling
+    if any(spec.field not in rescalings for spec in borrower.plain):
         return None
-    x = {name: np.full((len(other), *values.shape[1:]), np.nan) for name, values in table.x.items()}
-    for spec in (*table.plain, *table.extra):
-        if spec.field in matches and spec.name in other.x:
-            x[spec.name] = matches[spec.field][0] * other.x[spec.name] + matches[spec.field][1]
-    gain, offset = matches[table.key]
-    extremes = {"lowest": gain * other.lowest + offset, "highest": gain * other.highest + offset}
-    return replace(other, x=x, weight=BORROWED_WEIGHT * other.weight, own=np.zeros(len(other), bool), **extremes)
+
+    x = {name: np.full((len(lender), *values.shape[1:]), np.nan) for name, values in borrower.x.items()}
+    for spec in inputs:
+        if spec.field in rescalings and spec.name in lender.x:
+            x[spec.name] = rescalings[spec.field].apply(lender.x[spec.name])
+    return replace(
+        lender,
+        x=x,
+        weight=BORROWED_WEIGHT * lender.weight,
+        own=np.zeros(len(lender), bool),
+        lowest=rescalings[borrower.key].apply(lender.lowest),
+        highest=rescalings[borrower.key].apply(lender.highest),
+    )
+
+
+def _rescaling(borrower: Floats, lender: Floats) -> Rescaling | None:
+    """Matches the mean and the standard deviation of values from the same times, if they agree well enough."""
+    both = ~np.isnan(borrower) & ~np.isnan(lender)
+    borrower = borrower[both]
+    lender = lender[both]
+    if len(borrower) < LEAST_SHARED or not borrower.std() or not lender.std():
+        return None
+    if np.corrcoef(borrower, lender)[0, 1] < LEAST_CORRELATION:
+        return None
+    gain = borrower.std() / lender.std()
+    return Rescaling(gain, borrower.mean() - gain * lender.mean())

@@ -11,7 +11,7 @@ from firmware_bridge.block import Block, Floats, Ints, join
 from firmware_bridge.errors import InputError
 from firmware_bridge.flags import Effect
 from firmware_bridge.means import coarsen
-from firmware_bridge.times import DAY, HOUR, MINUTE
+from firmware_bridge.times import DAY, HOUR, MINUTE, Duration, Time
 from firmware_bridge.validity import affected
 from models.calibration.manifest import Input
 from models.core import prepare
@@ -25,14 +25,14 @@ AVERAGING_FROM_OVERLAP = {HOUR: 48 * HOUR, 10 * MINUTE: 8 * HOUR, MINUTE: 0}
 WINDOWS_A_CHUNK = 20_000  # bounds the memory that inputs with steps take
 _TRUTH = "/reference"
 
-Chosen = tuple[tuple[Input, ...], tuple[Input, ...]]  # a Examples's plain and extra inputs
+Chosen = tuple[tuple[Input, ...], tuple[Input, ...]]  # a node's plain inputs and its extra ones
 
 
 class Periods(NamedTuple):
     """What the examples are means over."""
 
-    length: int
-    phase: int  # a station in India starts its hours at half past, and any station its days at its own midnight
+    length: Duration
+    phase: Duration  # a station in India starts its hours at half past, and any station its days at its own midnight
 
 
 def truth_for(nodes: Block, reference: Block, target: str) -> Floats:
@@ -46,77 +46,117 @@ def truth_for(nodes: Block, reference: Block, target: str) -> Floats:
     return truth
 
 
-def without(nodes: Block, periods: Mapping[str, Sequence[tuple[int, int]]]) -> Block:
+def without(nodes: Block, periods: Mapping[str, Sequence[tuple[Time, Time]]]) -> Block:
     """Each node's periods blanked, so that they do not linger in the history of later examples either."""
     if not any(periods.values()):
         return nodes
     blank = np.zeros(nodes.shape, bool)
     for row, node in enumerate(nodes.nodes):
         for start, end in periods.get(node, ()):
-            blank[row, slice(*np.searchsorted(nodes.time, [start - nodes.duration[row] + 1, end]))] = True
+            earliest_overlapping = start - nodes.duration[row] + 1
+            first, after = np.searchsorted(nodes.time, [earliest_overlapping, end])
+            blank[row, first:after] = True
     fields = {name: np.where(blank, np.nan, values) for name, values in nodes.fields.items()}
     return replace(nodes, samples=np.where(blank, 0, nodes.samples), fields=fields)
 
 
 def periods_for(nodes: Block, reference: Block, truth: Floats) -> Periods:
-    overlap = ((~np.isnan(truth) & (nodes.samples > 0)).sum(axis=1) * nodes.duration).max()
+    """The averaging time that the overlap allows, in phase with the coarser of the two sources."""
+    paired = ~np.isnan(truth) & (nodes.samples > 0)
+    overlap = (paired.sum(axis=1) * nodes.duration).max()
     wanted = next(period for period, least in AVERAGING_FROM_OVERLAP.items() if overlap >= least)
     averaging = int(max(wanted, nodes.duration.max(), reference.duration.max()))
     if averaging > DAY:
         raise InputError("the rows are more than a day apart; a calibration needs daily values at least")
     coarser = max(reference, nodes, key=lambda block: block.duration.max())
-    return Periods(averaging, int(np.bincount(coarser.time % coarser.duration.max() // MINUTE).argmax()) * MINUTE)
+    minutes_past = coarser.time % coarser.duration.max() // MINUTE
+    commonest = int(np.bincount(minutes_past).argmax())
+    return Periods(averaging, commonest * MINUTE)
 
 
 def examples(
     nodes: Block, truth: Floats, target: str, chosen: Mapping[str, Chosen], periods: Periods, options: TrainOptions
 ) -> Iterator[Examples]:
-    specs = {spec.name: spec for plain, extra in chosen.values() for spec in (*plain, *extra)}
-    keys = {nodes.nodes.index(node): plain[0].field for node, (plain, _) in chosen.items()}
-    averaging, shifted = periods.length, nodes.time - periods.phase
-    state, parts, key_values = State(list(nodes.nodes)), [], np.full(nodes.shape, np.nan)
-    for chunk in _chunks(shifted):
-        block = _inputs(state, nodes.windows(chunk), list(specs.values()))
-        for row, key in keys.items():
-            sound = ~np.isnan(truth[row, chunk]) & ~affected(block, key, Effect.SPOILS_LEARNING)[row]
-            key_values[row, chunk] = np.where(sound, block.fields[key][row], np.nan)
-        unused = np.isnan(key_values[:, chunk])
-        fields = {name: np.where(unused, np.nan, v) for name, v in (block.fields | {_TRUTH: truth[:, chunk]}).items()}
-        parts.append(coarsen(replace(block, time=shifted[chunk], fields=fields, flags={}), averaging, LEAST_SHARE))
-    means = join(parts)
-    first = np.searchsorted(shifted, means.time)
+    """The examples of each chosen node, before any cleaning."""
+    shifted_time = nodes.time - periods.phase
+    means, key_values = _period_means(nodes, shifted_time, truth, chosen, periods.length)
+    first_windows = np.searchsorted(shifted_time, means.time)
     for node, (plain, extra) in chosen.items():
         row = nodes.nodes.index(node)
-        x = {spec.name: _gathered(means, spec, row) for spec in (*plain, *extra)}
-        y, ones = means.fields[_TRUTH][row], np.ones(len(means.time))
-        extremes = np.fmin.reduceat(key_values[row], first), np.fmax.reduceat(key_values[row], first)
-        table = Examples(
-            node, target, averaging, plain, extra, means.time + periods.phase, x, y, ones, ones > 0, *extremes
+        every_period = Examples(
+            node=node,
+            target=target,
+            averaging=periods.length,
+            plain=plain,
+            extra=extra,
+            time=means.time + periods.phase,
+            x={spec.name: _gathered(means, spec, row) for spec in (*plain, *extra)},
+            y=means.fields[_TRUTH][row],
+            weight=np.ones(len(means.time)),
+            own=np.ones(len(means.time), bool),
+            lowest=np.fmin.reduceat(key_values[row], first_windows),
+            highest=np.fmax.reduceat(key_values[row], first_windows),
+            cell=options.cells.get(node),
         )
-        table = replace(table, cell=options.cells.get(node)).rows(~np.isnan(y))
-        if options.weights and len(table):
-            table = replace(table, weight=np.asarray(options.weights(node, table.time), float))
-        yield table.rows(table.weight > 0)
+        paired = every_period.rows(~np.isnan(every_period.y))
+        if options.weights and len(paired):
+            paired = replace(paired, weight=np.asarray(options.weights(node, paired.time), float))
+        yield paired.rows(paired.weight > 0)
+
+
+def _period_means(
+    nodes: Block, shifted_time: Ints, truth: Floats, chosen: Mapping[str, Chosen], averaging: Duration
+) -> tuple[Block, Floats]:
+    """The means of the inputs and the truth over the usable windows, and the key's value in each such window.
+
+    A window is usable if it has a reference value and a healthy key. Periods begin on the clock of `shifted_time`.
+    """
+    specs = {spec.name: spec for plain, extra in chosen.values() for spec in (*plain, *extra)}
+    keys = {nodes.nodes.index(node): plain[0].field for node, (plain, _) in chosen.items()}
+    state = State(list(nodes.nodes))
+    key_values = np.full(nodes.shape, np.nan)
+    parts = []
+    for chunk in _chunks(shifted_time):
+        block = _inputs(state, nodes.windows(chunk), list(specs.values()))
+        for row, key in keys.items():
+            healthy = ~affected(block, key, Effect.SPOILS_LEARNING)[row]
+            usable = healthy & ~np.isnan(truth[row, chunk])
+            key_values[row, chunk] = np.where(usable, block.fields[key][row], np.nan)
+        unused = np.isnan(key_values[:, chunk])
+        fields = block.fields | {_TRUTH: truth[:, chunk]}
+        fields = {name: np.where(unused, np.nan, values) for name, values in fields.items()}
+        used = replace(block, time=shifted_time[chunk], fields=fields, flags={})
+        parts.append(coarsen(used, averaging, LEAST_SHARE))
+    return join(parts), key_values
 
 
 def _station(reference: Block, node: str, target: str) -> Block:
     """The only station, or the one that bears the node's name."""
-    stations = [name for name, row in zip(reference.nodes, reference.fields[target], strict=True) if (row == row).any()]
+    by_station = zip(reference.nodes, reference.fields[target], strict=True)
+    stations = [name for name, values in by_station if not np.isnan(values).all()]
     if node not in reference.nodes and len(stations) > 1:
         raise InputError(f"the reference has several stations ({', '.join(stations)}); choose one with --station")
     alone = replace(reference, fields={target: reference.fields[target]}, flags={})
     return alone.for_nodes([node] if node in reference.nodes else stations)
 
 
-def _mean_during(station: Block, target: str, starts: Ints, duration: int) -> Floats:
+def _mean_during(station: Block, target: str, starts: Ints, duration: Duration) -> Floats:
     """Weighted by overlap, so that either may be the coarser, and neither need start on the hour."""
-    values, begins = station.fields[target][0], station.time
+    values = station.fields[target][0]
+    begins = station.time
     ends = np.minimum(begins + station.duration[0], [*begins[1:], np.inf])
-    edges, totals = np.column_stack([begins, ends]).ravel(), []
-    for amount in (np.nan_to_num(values), ~np.isnan(values)):
-        integral = np.cumsum(np.column_stack([0 * amount, amount * (ends - begins)]))
-        totals.append(np.interp(starts + duration, edges, integral) - np.interp(starts, edges, integral))
-    return np.round(ratio(totals[0], totals[1] * (totals[1] >= LEAST_SHARE * duration)), 5)
+    edges = np.column_stack([begins, ends]).ravel()
+
+    def integral_over_windows(rate: Floats) -> Floats:
+        gains_at_edges = np.column_stack([np.zeros(len(rate)), rate * (ends - begins)])
+        running = np.cumsum(gains_at_edges)
+        integral: Floats = np.interp(starts + duration, edges, running) - np.interp(starts, edges, running)
+        return integral
+
+    total = integral_over_windows(np.nan_to_num(values))
+    covered = integral_over_windows(np.where(np.isnan(values), 0.0, 1.0))
+    covered[covered < LEAST_SHARE * duration] = 0
+    return np.round(ratio(total, covered), 5)  # without the running sum's rounding errors, equal values stay equal
 
 
 def _chunks(time: Ints) -> Iterator[slice]:
@@ -131,9 +171,10 @@ def _inputs(state: State, block: Block, specs: Sequence[Input]) -> Block:
     fields: dict[str, Floats] = {}
     for spec in specs:
         values = features.values(spec)
-        fields |= (
-            {f"{spec.name}/{i}": values[:, :, i] for i in range(spec.steps)} if spec.steps else {spec.name: values}
-        )
+        if spec.steps:
+            fields |= {f"{spec.name}/{step}": values[:, :, step] for step in range(spec.steps)}
+        else:
+            fields[spec.name] = values
     return replace(checked.block, fields=fields)
 
 

@@ -1,11 +1,13 @@
 """One node's training examples: means of its inputs and of the reference over the averaging time."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from firmware_bridge.block import Floats, Ints, Mask
+from firmware_bridge.times import Duration
 from models.calibration.manifest import Input
 
 
@@ -15,7 +17,7 @@ class Examples:
 
     node: str
     target: str
-    averaging: int
+    averaging: Duration
     plain: tuple[Input, ...]  # current values, which every kind takes; the first is the key and is never missing
     extra: tuple[Input, ...]  # what the black box asked for besides
     time: Ints
@@ -25,13 +27,14 @@ class Examples:
     own: Mask  # false where the example was borrowed from a node beside this one
     lowest: Floats  # the key's extremes among the example's windows
     highest: Floats
-    cell: str | None = None
+    cell: str | None = None  # the type of its NO₂ cell, where that is known
 
     def __len__(self) -> int:
         return len(self.time)
 
     @property
     def key(self) -> str:
+        """The field of the target's own sensor."""
         return self.plain[0].field
 
     def rows(self, which: slice | Mask | Ints) -> "Examples":
@@ -47,7 +50,11 @@ class Examples:
     def forward_splits(self, cuts: tuple[float, ...]) -> list[tuple[slice, slice]]:
         """For each share in `cuts`: the examples before it, and those from it to the next."""
         edges = [*(round(cut * len(self)) for cut in cuts), len(self)]
-        return [(slice(0, edges[i]), slice(edges[i], edges[i + 1])) for i in range(len(cuts))]
+        return [(slice(0, start), slice(start, end)) for start, end in pairwise(edges)]
+
+    def forward_split(self, cut: float) -> tuple[slice, slice]:
+        """The examples before that share of them, and the rest."""
+        return self.forward_splits((cut,))[0]
 
 
 _ARRAYS = ("time", "y", "weight", "own", "lowest", "highest")

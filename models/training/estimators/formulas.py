@@ -5,8 +5,12 @@ from itertools import pairwise
 from firmware_bridge.fields import UGM3_PER_PPB
 from models.training.onnx.graph import Operand, Tensor
 
-ASSUMED_RH = 50.0
-EPA_SLOPE, EPA_PER_RH, EPA_INTERCEPT = 0.524, -0.0862, 5.75
+ASSUMED_RH = 50.0  # %, for a node that gives none
+
+# Barkjohn, Gantt and Clements (2021): PM2.5 = slope * sensor + per_rh * RH + intercept.
+EPA_SLOPE = 0.524
+EPA_PER_RH = -0.0862
+EPA_INTERCEPT = 5.75
 
 # Alphasense AAN 803: how much of the auxiliary electrode to take off the working one, by temperature.
 CELL_TEMPERATURES = (-30, -20, -10, 0, 10, 20, 30, 40, 50)
@@ -15,19 +19,22 @@ CELL_FACTORS = {
     "no2-b43f": (1.3, 1.3, 1.3, 1.3, 1.0, 0.6, 0.4, 0.2, -1.5),
     "ox-a431": (0.1, 0.1, 0.2, 0.3, 0.7, 1.0, 1.7, 3.0, 4.0),
 }
-ASSUMED_TEMPERATURE = 20.0
+ASSUMED_TEMPERATURE = 20.0  # °C, for a node that gives none
 
 
 def epa_atmospheric(pm: Tensor, rh: Tensor) -> Tensor:
     """Barkjohn's US-wide PM2.5 correction with its smoke curve, for the atmospheric channel."""
     offset = _humidity_offset(rh)
     ordinary = _blend(pm, 30, 50, EPA_SLOPE * pm + offset, 0.786 * pm + offset)
-    return _blend(pm, 210, 260, ordinary, 2.966 + 0.69 * pm + 8.84e-4 * pm * pm)
+    smoke = 2.966 + 0.69 * pm + 8.84e-4 * pm * pm
+    return _blend(pm, 210, 260, ordinary, smoke)
 
 
 def epa_cf1(pm: Tensor, rh: Tensor) -> Tensor:
     """The same correction for the CF=1 channel."""
-    return _blend(pm, 570, 611, EPA_SLOPE * pm + _humidity_offset(rh), 4.21e-4 * pm * pm + 0.392 * pm + 3.44)
+    ordinary = EPA_SLOPE * pm + _humidity_offset(rh)
+    smoke = 4.21e-4 * pm * pm + 0.392 * pm + 3.44
+    return _blend(pm, 570, 611, ordinary, smoke)
 
 
 def epa_in_ordinary_air(field: str) -> dict[str, float]:
@@ -57,5 +64,6 @@ def _ramp(x: Tensor, start: float, end: float) -> Tensor:
 
 
 def _blend(x: Tensor, start: float, end: float, below: Tensor, above: Tensor) -> Tensor:
+    """`below` up to `start`, `above` from `end`, and a linear mix of the two between."""
     share = _ramp(x, start, end)
     return (1 - share) * below + share * above

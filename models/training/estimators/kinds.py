@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
+from firmware_bridge.times import Duration
 from models.calibration.manifest import Input
 from models.training.data.table import Examples
 from models.training.estimators import default, linear, networks, priors, published
@@ -18,6 +19,8 @@ WHITE_BOXES: dict[str, Callable[[Examples], Model]] = {
     "epa": published.fit_epa,
     "alphasense": published.fit_alphasense,
 }
+NETWORKS = {"ann": networks.fit_ann, "bnn": networks.fit_bnn}
+ONE_CUT = (0.7,)  # for the kinds that are slow to fit
 
 
 @dataclass(frozen=True)
@@ -25,10 +28,10 @@ class BlackBox:
     kind: str
     fit: Callable[[Examples], Model]
     # What it takes besides the plain inputs, given those, the fields that it may add, and the averaging time.
-    extra_inputs: Callable[[tuple[Input, ...], Collection[str], int], Iterable[Input]] = lambda *_: ()
+    extra_inputs: Callable[[tuple[Input, ...], Collection[str], Duration], Iterable[Input]] = lambda *_: ()
     cuts: tuple[float, ...] = (0.4, 0.6, 0.8)  # where it is refitted and tried on what follows
-    reach: float = 0.25  # how far beyond the key's range it is trusted, as a share of that range
-    leeway: float = 1.5  # and how far from the white box, in that box's largest errors
+    margin: float = 0.25  # how far beyond the key's range it is trusted, as a share of that range
+    leeway: float = 1.5  # how far from the white box it is trusted, in that box's largest errors
 
 
 def black_box(options: TrainOptions) -> BlackBox:
@@ -39,12 +42,13 @@ def black_box(options: TrainOptions) -> BlackBox:
     if kind == "lstm":
         from models.training.estimators import lstm
 
-        return BlackBox(kind, lstm.fit_lstm, lstm.extra_inputs, cuts=(0.7,))
+        return BlackBox(kind, lstm.fit_lstm, lstm.extra_inputs, cuts=ONE_CUT)
     if kind in ("gpr", "pcr-gpr"):
         from models.training.estimators import gaussian_process
 
-        return BlackBox(kind, gaussian_process.fit_gpr if kind == "gpr" else gaussian_process.fit_pcr_gpr, cuts=(0.7,))
+        fit = gaussian_process.fit_gpr if kind == "gpr" else gaussian_process.fit_pcr_gpr
+        return BlackBox(kind, fit, cuts=ONE_CUT)
     if kind == "ensemble":
         # It fades to a line of its own, so it is trusted further than a free-form model.
-        return BlackBox(kind, default.fit_ensemble, priors.extra_inputs, reach=1.0, leeway=3.0)
-    return BlackBox(kind, {"ann": networks.fit_ann, "bnn": networks.fit_bnn}[kind])
+        return BlackBox(kind, default.fit_ensemble, priors.extra_inputs, margin=1.0, leeway=3.0)
+    return BlackBox(kind, NETWORKS[kind])

@@ -19,13 +19,14 @@ Head = Callable[[Tensor], tuple[Tensor, Tensor | None]]
 class Model:
     scaler: Scaler
     head: Head
-    details: dict[str, Any] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)  # free-form JSON for the manifest
     sequences: tuple[Input, ...] = ()  # inputs that the head takes from the graph itself
 
     @property
     def inputs(self) -> list[Input]:
         return [*self.scaler.inputs, *self.sequences]
 
-    def predict(self, table: Examples) -> Floats:
-        graph = NumpyBackend(table.x)
-        return graph.value(self.head(self.scaler(graph).z)[0])
+    def predict(self, examples: Examples) -> Floats:
+        graph = NumpyBackend(examples.x)
+        mean, _ = self.head(self.scaler(graph).z)
+        return graph.value(mean)

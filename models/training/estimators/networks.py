@@ -1,10 +1,13 @@
-"""Zaidan et al.'s black boxes: one hidden layer, fitted by Levenberg-Marquardt.
+"""The black boxes of Zaidan et al. (2023): one hidden layer, fitted by Levenberg-Marquardt.
+
+    y = output_weights · tanh(hidden_weights z + hidden_biases) + output_bias
 
 The plain network stops when the last fifth of the data stops improving. The Bayesian one has a Gaussian prior whose
 strength the evidence sets, and the Laplace posterior of its output layer gives a variance.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,90 +17,135 @@ from models.training.estimators.model import Model
 from models.training.estimators.scaler import Scaler
 from models.training.onnx.graph import Tensor
 
-HIDDEN, STEPS, PATIENCE = 8, 60, 6
+HIDDEN = 8  # units; a few weeks of hours cannot determine many more
+MOST_STEPS = 60  # bounds the cost of a fit
+PATIENCE = 6  # steps without a better validation error, after which the plain network stops
+VALIDATION_CUT = 0.8  # the last fifth validates
 LEAST_DECAY = 1e-4  # keeps noiseless data from making the curvature singular
+STEPS_BEFORE_EVIDENCE = 5  # the evidence means little far from a minimum
+MOST_DAMPING = 1e9  # a step damped this much goes nowhere
+MOST_AUTOCORRELATION = 0.8  # so that at least every ninth example counts
+OUTPUT_LAYER = slice(-HIDDEN - 1, None)  # of the vector of all weights
 
 
-def fit_ann(table: Examples) -> Model:
-    scaler = Scaler(table, table.plain)
-    ((earlier, later),) = table.forward_splits((0.8,))
-    y, errors, steps = _standard(table.y), [], []
-    for weights, _ in _descend(scaler.z[earlier], y[earlier], table.weight[earlier], bayesian=False):
-        steps.append(weights)
-        errors.append(np.mean((_forward(weights, scaler.z[later])[0] - y[later]) ** 2))
-        if len(errors) - 1 - np.argmin(errors) >= PATIENCE:
+class DenseLayer(NamedTuple):
+    weights: Floats
+    bias: Floats
+
+
+class DescentStep(NamedTuple):
+    weights: Floats  # all of the network's, as one vector
+    precision: Floats  # of their posterior
+
+
+def fit_ann(examples: Examples) -> Model:
+    scaler = Scaler(examples, examples.plain)
+    earlier, later = examples.forward_split(VALIDATION_CUT)
+    y = _standardised(examples.y)
+    tried = []
+    errors = []
+    for step in _descend(scaler.z[earlier], y[earlier], examples.weight[earlier], bayesian=False):
+        predicted, _ = _forward(step.weights, scaler.z[later])
+        tried.append(step.weights)
+        errors.append(np.mean((predicted - y[later]) ** 2))
+        steps_since_best = len(errors) - 1 - np.argmin(errors)
+        if steps_since_best >= PATIENCE:
             break
-    return _model(table, scaler, steps[np.argmin(errors)], None)
+    return _model(examples, scaler, tried[np.argmin(errors)], None)
 
 
-def fit_bnn(table: Examples) -> Model:
-    scaler = Scaler(table, table.plain)
-    *_, (weights, precision) = _descend(scaler.z, _standard(table.y), table.weight, bayesian=True)
-    outer = slice(-HIDDEN - 1, None)
-    return _model(table, scaler, weights, np.linalg.inv(np.linalg.cholesky(precision[outer, outer])).T)
+def fit_bnn(examples: Examples) -> Model:
+    scaler = Scaler(examples, examples.plain)
+    *_, last = _descend(scaler.z, _standardised(examples.y), examples.weight, bayesian=True)
+    precision_root = np.linalg.cholesky(last.precision[OUTPUT_LAYER, OUTPUT_LAYER])
+    return _model(examples, scaler, last.weights, np.linalg.inv(precision_root).T)
 
 
-def _descend(z: Floats, y: Floats, weight: Floats, bayesian: bool) -> Iterator[tuple[Floats, Floats]]:
-    """The weights after each step, with their posterior precision."""
-    root = np.sqrt(weight / weight.mean())
+def _descend(z: Floats, y: Floats, weight: Floats, bayesian: bool) -> Iterator[DescentStep]:
+    """Minimises |residuals|² + decay |weights|². If `bayesian`, the evidence sets the decay (MacKay, 1992)."""
+    root_weight = np.sqrt(weight / weight.mean())
     weights = np.random.default_rng(0).normal(0, 0.3, (z.shape[1] + 2) * HIDDEN + 1)
-    identity, decay, damping = np.eye(len(weights)), 1.0 if bayesian else LEAST_DECAY, 1.0
+    identity = np.eye(len(weights))
+    decay = 1.0 if bayesian else LEAST_DECAY
+    damping = 1.0
 
     def cost(candidate: Floats) -> float:
-        return float(np.sum((root * (y - _forward(candidate, z)[0])) ** 2) + decay * candidate @ candidate)
+        output, _ = _forward(candidate, z)
+        return float(np.sum((root_weight * (y - output)) ** 2) + decay * candidate @ candidate)
 
-    for step in range(STEPS):
+    for step in range(MOST_STEPS):
         output, hidden = _forward(weights, z)
-        residual, jacobian = root * (y - output), root[:, None] * _jacobian(weights, z, hidden)
+        residuals = root_weight * (y - output)
+        jacobian = root_weight[:, None] * _jacobian(weights, z, hidden)
         curvature = jacobian.T @ jacobian
+
         determined = len(weights) - decay * np.trace(np.linalg.inv(curvature + decay * identity))
-        noise = residual @ residual / max(len(y) - determined, 1) + 1e-12
-        if bayesian and step >= 5:  # the evidence means little far from a minimum
-            noise *= _redundancy(residual)
+        noise = residuals @ residuals / max(len(y) - determined, 1) + 1e-12
+        if bayesian and step >= STEPS_BEFORE_EVIDENCE:
+            noise *= _redundancy(residuals)
             decay = max(noise * determined / (weights @ weights + 1e-12), LEAST_DECAY)
-        gradient, before = jacobian.T @ residual - decay * weights, cost(weights)
-        while cost(trial := weights + np.linalg.solve(curvature + (decay + damping) * identity, gradient)) > before:
-            if (damping := damping * 5) > 1e9:
+
+        gradient = jacobian.T @ residuals - decay * weights
+        cost_before = cost(weights)
+        while damping <= MOST_DAMPING:
+            trial = weights + np.linalg.solve(curvature + (decay + damping) * identity, gradient)
+            if not cost(trial) > cost_before:
                 break
-        weights, damping = trial, damping / 3
-        yield weights, (curvature + decay * identity) / noise
-        if damping > 1e8:
+            damping *= 5
+        weights = trial
+        damping /= 3
+        yield DescentStep(weights, (curvature + decay * identity) / noise)
+        if damping > MOST_DAMPING / 10:
             return
 
 
-def _redundancy(residual: Floats) -> float:
+def _redundancy(residuals: Floats) -> float:
     """How many examples in a row tell as much as an independent one. Without it the evidence fits the weather."""
-    likeness = np.clip(residual[1:] @ residual[:-1] / (residual @ residual + 1e-18), 0, 0.8)
-    return float((1 + likeness) / (1 - likeness))
+    autocorrelation = residuals[1:] @ residuals[:-1] / (residuals @ residuals + 1e-18)
+    autocorrelation = np.clip(autocorrelation, 0, MOST_AUTOCORRELATION)
+    return float((1 + autocorrelation) / (1 - autocorrelation))
 
 
-def _layers(weights: Floats) -> tuple[Floats, Floats]:
-    """Each with its bias last."""
-    return weights[: -HIDDEN - 1].reshape(-1, HIDDEN), weights[-HIDDEN - 1 :]
+def _layers(weights: Floats) -> tuple[DenseLayer, DenseLayer]:
+    """The hidden layer and the output layer. In the vector, each one's bias follows its weights."""
+    inner = weights[: OUTPUT_LAYER.start].reshape(-1, HIDDEN)
+    outer = weights[OUTPUT_LAYER]
+    return DenseLayer(inner[:-1], inner[-1]), DenseLayer(outer[:-1], outer[-1])
 
 
 def _forward(weights: Floats, z: Floats) -> tuple[Floats, Floats]:
+    """The output, and the hidden units' values."""
     inner, outer = _layers(weights)
-    hidden = np.tanh(z @ inner[:-1] + inner[-1])
-    return hidden @ outer[:-1] + outer[-1], hidden
+    hidden = np.tanh(z @ inner.weights + inner.bias)
+    return hidden @ outer.weights + outer.bias, hidden
 
 
 def _jacobian(weights: Floats, z: Floats, hidden: Floats) -> Floats:
-    ones, slopes = np.ones((len(z), 1)), (1 - hidden**2) * _layers(weights)[1][:-1]
-    return np.hstack([(np.hstack([z, ones])[:, :, None] * slopes[:, None]).reshape(len(z), -1), hidden, ones])
+    """[example, weight]: the derivative of the output."""
+    _, outer = _layers(weights)
+    ones = np.ones((len(z), 1))
+    by_activation = (1 - hidden**2) * outer.weights
+    by_inner = np.hstack([z, ones])[:, :, None] * by_activation[:, None]
+    return np.hstack([by_inner.reshape(len(z), -1), hidden, ones])
 
 
-def _standard(y: Floats) -> Floats:
-    standard: Floats = (y - y.mean()) / (y.std() or 1)
-    return standard
+def _standardised(y: Floats) -> Floats:
+    standardised: Floats = (y - y.mean()) / (y.std() or 1)
+    return standardised
 
 
-def _model(table: Examples, scaler: Scaler, weights: Floats, root: Floats | None) -> Model:
-    (inner, outer), level, scale = _layers(weights), table.y.mean(), table.y.std() or 1
+def _model(examples: Examples, scaler: Scaler, weights: Floats, covariance_root: Floats | None) -> Model:
+    inner, outer = _layers(weights)
+    y_mean = examples.y.mean()
+    y_std = examples.y.std() or 1
 
     def head(z: Tensor) -> tuple[Tensor, Tensor | None]:
-        hidden = z.affine(inner[:-1], inner[-1]).op("Tanh")
-        variance = None if root is None else hidden.affine(root[:-1] * scale, root[-1] * scale).squared_length()
-        return hidden @ (outer[:-1] * scale) + (outer[-1] * scale + level), variance
+        hidden = z.affine(inner.weights, inner.bias).op("Tanh")
+        variance = None
+        if covariance_root is not None:
+            root = covariance_root * y_std
+            variance = hidden.affine(root[:-1], root[-1]).squared_length()
+        mean = hidden @ (outer.weights * y_std) + (outer.bias * y_std + y_mean)
+        return mean, variance
 
     return Model(scaler, head, {"hidden_units": HIDDEN})

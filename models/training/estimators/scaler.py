@@ -15,7 +15,7 @@ from models.training.data.table import Examples
 from models.training.onnx.graph import Graph, Tensor
 from models.training.onnx.numpy_backend import NumpyBackend
 
-RIDGE = 0.01
+RIDGE = 0.01  # keeps the estimate of a missing input steady when the others are nearly collinear
 
 
 @dataclass(frozen=True)
@@ -25,29 +25,38 @@ class Scaled:
 
 
 class Scaler:
-    def __init__(self, table: Examples, inputs: Sequence[Input]) -> None:
+    """z = (column - centre) / scale, fitted on the examples. `z` holds their own matrix."""
+
+    def __init__(self, examples: Examples, inputs: Sequence[Input]) -> None:
         self.inputs = sorted(inputs, key=lambda spec: spec.span_s > 0)
         self.names = [spec.name for spec in self.inputs]
         self.current = np.array([not spec.span_s for spec in self.inputs])
-        graph = NumpyBackend(table.x)
+
+        graph = NumpyBackend(examples.x)
         raw = np.ma.masked_invalid(graph.value(self._columns(graph)))
         self.centre: Floats = np.where(self.current, raw.mean(axis=0).filled(0), 0)
-        spread = raw.std(axis=0).filled(0)
-        self.scale: Floats = np.where(spread > 1e-6 * np.abs(self.centre), spread, 1)
+        std = raw.std(axis=0).filled(0)
+        varies = std > 1e-6 * np.abs(self.centre)
+        self.scale: Floats = np.where(varies, std, 1)
+
         z = ((raw - self.centre) / self.scale).filled(0)
         self.low, self.high = np.percentile(z, [0.5, 99.5], axis=0)
         required = np.array([not spec.optional for spec in self.inputs])
-        self._from_key, self._from_others = self._regressions(z, required), self._regressions(z, self.current)
-        self.z = self.matrix(table)
+        self._from_required = self._regressions(z, required)
+        self._from_others = self._regressions(z, self.current)
+        self.z = self.matrix(examples)
 
     def __call__(self, graph: Graph) -> Scaled:
         z = (self._columns(graph) - self.centre) / self.scale
         gaps = z.op("IsNaN")
-        rough = gaps.op("Where", gaps.op("Where", 0, z) @ self._from_key, z)  # in case several are missing
-        return Scaled(gaps.op("Where", (rough @ self._from_others).clip(self.low, self.high), z), gaps)
+        # Several inputs may be missing at once, so a first estimate rests only on those that never are.
+        zero_filled = gaps.op("Where", 0, z)
+        roughly_filled = gaps.op("Where", zero_filled @ self._from_required, z)
+        estimates = (roughly_filled @ self._from_others).clip(self.low, self.high)
+        return Scaled(gaps.op("Where", estimates, z), gaps)
 
-    def matrix(self, table: Examples) -> Floats:
-        graph = NumpyBackend(table.x)
+    def matrix(self, examples: Examples) -> Floats:
+        graph = NumpyBackend(examples.x)
         return graph.value(self(graph).z)
 
     def column(self, z: Tensor, name: str) -> Tensor:
@@ -58,23 +67,25 @@ class Scaler:
     def on_inputs(self, intercept: float, slopes: Floats) -> dict[str, float]:
         """The coefficients of a line in z, on the original inputs."""
         slopes = slopes / self.scale
-        return {"intercept": float(intercept - slopes @ self.centre)} | dict(
-            zip(self.names, slopes.tolist(), strict=True)
-        )
+        coefficients = {"intercept": float(intercept - slopes @ self.centre)}
+        coefficients.update(zip(self.names, slopes.tolist(), strict=True))
+        return coefficients
 
     def _columns(self, graph: Graph) -> Tensor:
         vectors = [graph.input(spec.name) for spec in self.inputs if not spec.span_s]
-        if past := [spec for spec in self.inputs if spec.span_s]:
+        past = [spec for spec in self.inputs if spec.span_s]
+        if past:
             now = graph.op("Concat", *(graph.input(spec.field) for spec in past), axis=0)
-            vectors.append(now - graph.op("Concat", *(graph.input(spec.name) for spec in past), axis=0))
+            then = graph.op("Concat", *(graph.input(spec.name) for spec in past), axis=0)
+            vectors.append(now - then)
         return graph.columns(*vectors, count=len(self.inputs))
 
     def _regressions(self, z: Floats, sources: Mask) -> Floats:
         """Column j estimates input j from the sources other than itself."""
-        moments, weights = z.T @ z / len(z), np.zeros((z.shape[1],) * 2)
+        moments = z.T @ z / len(z)
+        weights = np.zeros_like(moments)
         for column in np.flatnonzero(self.current):
             used = np.setdiff1d(np.flatnonzero(sources), column)
-            weights[used, column] = np.linalg.solve(
-                moments[np.ix_(used, used)] + RIDGE * np.eye(len(used)), moments[used, column]
-            )
+            among_used = moments[np.ix_(used, used)] + RIDGE * np.eye(len(used))
+            weights[used, column] = np.linalg.solve(among_used, moments[used, column])
         return weights

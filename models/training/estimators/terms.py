@@ -1,8 +1,8 @@
 """Named terms of a regression, each a product of two clipped linear signals, so that any number take a few nodes."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,9 @@ from firmware_bridge.block import Floats
 from models.training.estimators.scaler import Scaler
 from models.training.onnx.graph import Tensor
 
-_UNBOUNDED = 1e30
+ALWAYS_KEPT = "line"  # the one group of terms that validation never leaves out
+TRAINING_RANGE = (0.005, 0.995)  # quantiles, so that one wild value does not stretch it
+_UNBOUNDED = 1e30  # finite in single precision
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,9 @@ class Signal:
     def of(cls, scaler: Scaler, name: str) -> "Signal":
         """An input in its own units; for one from the past, the change since then."""
         column = scaler.names.index(name)
-        return cls(scaler, np.eye(len(scaler.names))[column] * scaler.scale[column], scaler.centre[column])
+        weights = np.zeros(len(scaler.names))
+        weights[column] = scaler.scale[column]
+        return cls(scaler, weights, scaler.centre[column])
 
     @classmethod
     def one(cls, scaler: Scaler) -> "Signal":
@@ -35,7 +39,7 @@ class Signal:
 
     @property
     def values(self) -> Floats:
-        """In training."""
+        """Its value in each training example."""
         values: Floats = (self.scaler.z @ self.weights + self.offset).clip(self.low, self.high)
         return values
 
@@ -53,32 +57,41 @@ class Signal:
     def centred(self) -> "Signal":
         return self - float(self.values.mean())
 
-    def standard(self) -> "Signal":
-        return self.centred() / self.spread
+    def standardised(self) -> "Signal":
+        return self.centred() / self.std
 
     @property
-    def spread(self) -> float:
-        spread = float(self.values.std())
-        return spread if spread > 1e-9 else 1.0
+    def std(self) -> float:
+        """Its standard deviation in training, or 1 if it is constant, so that it can always be divided by."""
+        std = float(self.values.std())
+        return std if std > 1e-9 else 1.0
 
     def clipped(self, low: float = -_UNBOUNDED, high: float = _UNBOUNDED) -> "Signal":
         return replace(self, low=low, high=high)
 
-    def held(self, margin: float = 0.0) -> "Signal":
+    def within_training_range(self, margin: float = 0.0) -> "Signal":
         """Kept within `margin` of its range in training."""
-        low, high = np.quantile(self.values, [0.005, 0.995])
+        low, high = np.quantile(self.values, TRAINING_RANGE)
         return self.clipped(low - margin, high + margin)
 
     def on_inputs(self) -> dict[str, float]:
-        return {name: c for name, c in self.scaler.on_inputs(self.offset, self.weights).items() if c}
+        """Its coefficients on the original inputs, without those that are zero."""
+        coefficients = self.scaler.on_inputs(self.offset, self.weights)
+        return {name: value for name, value in coefficients.items() if value}
+
+
+class Prior(NamedTuple):
+    """A normal prior on one coefficient."""
+
+    group: str  # validation leaves out one group at a time
+    prior_std: float
+    prior_mean: float = 0.0
 
 
 @dataclass(frozen=True)
 class Term:
-    group: str  # validation may leave out any group but "line"
+    prior: Prior
     signal: Signal
-    doubt: float  # the prior's standard deviation
-    expected: float = 0.0  # and its mean
     times: Signal | None = None
 
     @property
@@ -86,23 +99,32 @@ class Term:
         return self.signal, self.times or Signal.one(self.signal.scaler)
 
 
-def stacked(z: Tensor, signals: Sequence[Signal]) -> Tensor:
-    linear = z.affine(np.column_stack([s.weights for s in signals]), [s.offset for s in signals])
-    return linear.clip([s.low for s in signals], [s.high for s in signals])
-
-
 def design(z: Tensor, terms: Sequence[Term]) -> Tensor:
+    """[N, term]: the value of each term."""
     firsts, seconds = zip(*(term.factors for term in terms), strict=True)
-    return stacked(z, firsts) * stacked(z, seconds) if any(term.times for term in terms) else stacked(z, firsts)
+    if any(term.times for term in terms):
+        return _columns(z, firsts) * _columns(z, seconds)
+    return _columns(z, firsts)
 
 
 def on_inputs(terms: Sequence[Term], coefficients: Floats) -> dict[str, float]:
     """The sum of the terms multiplied out, as it holds where nothing is clipped."""
-    total: Counter[str] = Counter()
+    total: dict[str, float] = {}
     for term, coefficient in zip(terms, coefficients.tolist(), strict=True):
-        first, second = (factor.on_inputs() for factor in term.factors)
-        for one, a in first.items():
-            for other, b in second.items():
-                name = "*".join(sorted(name for name in (one, other) if name != "intercept")) or "intercept"
-                total.update({name: coefficient * a * b})
-    return dict(total)
+        first, second = term.factors
+        for first_name, first_slope in first.on_inputs().items():
+            for second_name, second_slope in second.on_inputs().items():
+                name = _product_name(first_name, second_name)
+                total[name] = total.get(name, 0.0) + coefficient * first_slope * second_slope
+    return total
+
+
+def _columns(z: Tensor, signals: Sequence[Signal]) -> Tensor:
+    weights = np.column_stack([signal.weights for signal in signals])
+    linear = z.affine(weights, [signal.offset for signal in signals])
+    return linear.clip([signal.low for signal in signals], [signal.high for signal in signals])
+
+
+def _product_name(*factors: str) -> str:
+    inputs = sorted(name for name in factors if name != "intercept")
+    return "*".join(inputs) or "intercept"

@@ -11,14 +11,19 @@ from numpy.typing import ArrayLike
 from onnx import TensorProto, helper, numpy_helper
 
 # Pinned, because onnx's defaults can be newer than the onnxruntime on a gateway.
-OPSET, IR_VERSION = 17, 8
+OPSET = 17
+ML_OPSET = 3
+IR_VERSION = 8
 
 
 class Tensor:
+    """A named value in a graph. Arithmetic on it adds nodes to that graph."""
+
     __array_ufunc__ = None  # so that `array * tensor` comes to __rmul__
 
     def __init__(self, graph: "Graph", name: str) -> None:
-        self.graph, self.name = graph, name
+        self.graph = graph
+        self.name = name
 
     def op(self, kind: str, *others: "Operand", **attributes: Any) -> "Tensor":
         return self.graph.op(kind, self, *others, **attributes)
@@ -44,7 +49,8 @@ class Tensor:
     def __matmul__(self, other: "Operand") -> "Tensor":
         return self.op("MatMul", other)
 
-    __radd__, __rmul__ = __add__, __mul__
+    __radd__ = __add__
+    __rmul__ = __mul__
 
     def clip(self, low: "Operand", high: "Operand") -> "Tensor":
         return self.op("Max", low).op("Min", high)
@@ -73,8 +79,8 @@ class Graph:
         self._inputs: dict[str, onnx.ValueInfoProto] = {}
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
-        self._named: dict[object, str] = {}  # constants by content
-        self._guest: onnx.ModelProto | None = None
+        self._constant_names: dict[object, str] = {}  # constants by content
+        self._embedded: onnx.ModelProto | None = None
 
     def input(self, name: str, *trailing: int) -> Tensor:
         self._inputs[name] = helper.make_tensor_value_info(name, TensorProto.FLOAT, ["N", *trailing])
@@ -82,16 +88,19 @@ class Graph:
 
     def constant(self, value: ArrayLike, dtype: type[np.generic] = np.float32) -> Tensor:
         array = np.asarray(value, dtype)
-        if (content := (dtype, array.shape, array.tobytes())) not in self._named:
-            self._named[content] = f"/c{len(self._constants)}"
-            self._constants.append(numpy_helper.from_array(array, self._named[content]))
-        return Tensor(self, self._named[content])
+        content = (dtype, array.shape, array.tobytes())
+        if content not in self._constant_names:
+            self._constant_names[content] = f"/c{len(self._constants)}"
+            self._constants.append(numpy_helper.from_array(array, self._constant_names[content]))
+        return Tensor(self, self._constant_names[content])
 
     def axes(self, *axes: int) -> Tensor:
+        """Whole numbers, as operators take their axes and shapes."""
         return self.constant(axes, np.int64)
 
     def op(self, kind: str, *operands: Operand, **attributes: Any) -> Tensor:
-        names = [(operand if isinstance(operand, Tensor) else self.constant(operand)).name for operand in operands]
+        tensors = [operand if isinstance(operand, Tensor) else self.constant(operand) for operand in operands]
+        names = [tensor.name for tensor in tensors]
         result = Tensor(self, f"/t{len(self._nodes)}")
         self._nodes.append(helper.make_node(kind, names, [result.name], **attributes))
         return result
@@ -103,10 +112,10 @@ class Graph:
 
     def embed(self, model: onnx.ModelProto, feed: dict[str, Tensor], outputs: list[str]) -> list[Tensor]:
         """Another model as a part of this one. Its opsets then hold for all, so use only stable operators."""
-        self._guest = onnx.compose.add_prefix(model, "/own/", rename_functions=False)
+        self._embedded = onnx.compose.add_prefix(model, "/own/", rename_functions=False)
         self._nodes += [helper.make_node("Identity", [tensor.name], [f"/own/{name}"]) for name, tensor in feed.items()]
-        self._nodes += self._guest.graph.node
-        self._constants += self._guest.graph.initializer
+        self._nodes += self._embedded.graph.node
+        self._constants += self._embedded.graph.initializer
         return [Tensor(self, f"/own/{name}") for name in outputs]
 
     def export(self, **outputs: Tensor) -> bytes:
@@ -114,14 +123,14 @@ class Graph:
         named = [helper.make_node("Identity", [tensor.name], [name]) for name, tensor in outputs.items()]
         results = [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["N"]) for name in outputs]
         graph = helper.make_graph(self._nodes + named, "aqgate", list(self._inputs.values()), results, self._constants)
-        versions = {"": OPSET, "ai.onnx.ml": 3}
-        if self._guest:
-            versions |= {opset.domain: opset.version for opset in self._guest.opset_import}
+        versions = {"": OPSET, "ai.onnx.ml": ML_OPSET}
+        if self._embedded:
+            versions |= {opset.domain: opset.version for opset in self._embedded.opset_import}
         opsets = [helper.make_opsetid(domain, version) for domain, version in versions.items()]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="aqgate")
-        if self._guest:
-            model.ir_version = max(IR_VERSION, self._guest.ir_version)
-            model.functions.extend(self._guest.functions)
+        if self._embedded:
+            model.ir_version = max(IR_VERSION, self._embedded.ir_version)
+            model.functions.extend(self._embedded.functions)
         onnx.checker.check_model(model)
         data: bytes = model.SerializeToString()
         return data

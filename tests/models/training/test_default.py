@@ -1,5 +1,6 @@
 """The default calibration on simulated air with a known truth, served by the real core."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -181,6 +182,13 @@ def test_a_reference_whose_periods_start_off_the_clock_is_paired_exactly(length,
     assert manifest.scores["white_mae"] < 0.002
 
 
+REASONS_TO_REFUSE = (
+    r"it shares only (1?\d|2[0-3]) usable means",
+    r"(its \w+|the reference) reads \S+ throughout the overlap",
+    r"the reference's stamps are \d+ h (behind|ahead of) the node's",
+)
+
+
 @settings(max_examples=40)
 @given(st.data())
 def test_awkward_data_gives_a_calibration_that_answers_or_a_refusal(data):
@@ -198,12 +206,17 @@ def test_awkward_data_gives_a_calibration_that_answers_or_a_refusal(data):
     shapes += [random.random(count), wave - 50, np.full(count, 3.0), 1e-5 * wave]
     target, key = data.draw(st.sampled_from([("pm25", "pm25_atm"), ("no2", "no2_we_mv")]))
     columns = {name: data.draw(st.sampled_from(shapes)) for name in (key, "no2_ae_mv", "pm10_atm", "rh_pct", target)}
-    reference = block(time, "station", **{target: columns.pop(target)})
+    truth = columns.pop(target)
+    if data.draw(st.booleans()):  # a healthy sensor among awkward secondary inputs
+        columns[key] = truth = wave
+    reference = block(time, "station", **{target: truth})
     pair = data.draw(st.sampled_from([("robust", "ensemble"), ("blr", "bnn"), ("blr-log", "ann"), ("pcr", "ensemble")]))
     try:
         calibration = fit(nodes := block(time, **columns), reference, target, TrainOptions(*pair))["a"]
     except InputError as refusal:
-        assert str(refusal).startswith("a: ")
+        assert re.match(f"a: ({'|'.join(REASONS_TO_REFUSE)})", str(refusal))
+        is_plainly_usable = count >= 30 and columns[key] is wave and truth is wave
+        assert not is_plainly_usable
     else:
         served = serve(calibration, nodes)[1]
         assert np.isfinite([served.value, served.high, served.black])[:, 0, columns[key] >= 0].all()

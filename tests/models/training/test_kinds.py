@@ -25,12 +25,12 @@ from models.training.spread import Spread, export
 from tests.support.colocation import block, changed, days, dust, gas, serve, table_of
 
 
-def matrix(table):
-    return np.column_stack([table.x[spec.name] for spec in table.plain])
+def matrix(examples):
+    return np.column_stack([examples.x[spec.name] for spec in examples.plain])
 
 
-def through_onnx(model, table, x):
-    session = open_graph(export(model, Spread(1, 0.1), table))
+def through_onnx(model, examples, x):
+    session = open_graph(export(model, Spread(1, 0.1), examples))
     return session.run(["mean", "std"], {given.name: np.float32(x[given.name]) for given in session.get_inputs()})
 
 
@@ -65,38 +65,42 @@ def test_a_box_follows_later_air_and_its_graph_agrees_with_it(kind):
 def test_a_line_matches_scikit_learn_and_its_coefficients_give_its_values(kind, peer):
     nodes, reference = dust()
     nodes = changed(nodes, pm10_cf1=1.2 * nodes.fields["pm25_cf1"] + 0.05 * np.sin(nodes.time))
-    table = table_of(nodes, reference, "pm25", TrainOptions(inputs=list(nodes.fields)))
-    model = WHITE_BOXES[kind](table)
-    np.testing.assert_allclose(model.predict(table), peer.fit(matrix(table), table.y).predict(matrix(table)), atol=1e-3)
-    stated = sum(value * table.x.get(name, 1) for name, value in model.details["coefficients"].items())
-    np.testing.assert_allclose(stated, model.predict(table), atol=1e-6)
+    examples = table_of(nodes, reference, "pm25", TrainOptions(inputs=list(nodes.fields)))
+    model = WHITE_BOXES[kind](examples)
+    np.testing.assert_allclose(
+        model.predict(examples), peer.fit(matrix(examples), examples.y).predict(matrix(examples)), atol=1e-3
+    )
+    stated = sum(value * examples.x.get(name, 1) for name, value in model.details["coefficients"].items())
+    np.testing.assert_allclose(stated, model.predict(examples), atol=1e-6)
 
 
 def test_the_default_white_box_is_what_its_coefficients_say():
-    table = table_of(*dust(), "pm25")
-    model = WHITE_BOXES["robust"](table)
+    examples = table_of(*dust(), "pm25")
+    model = WHITE_BOXES["robust"](examples)
     products = {
-        name: np.prod([table.x.get(f, 1) for f in name.split("*")], 0) for name in model.details["coefficients"]
+        name: np.prod([examples.x.get(f, 1) for f in name.split("*")], 0) for name in model.details["coefficients"]
     }
     assert set(products) == {"intercept", "pm25_cf1", "rh_pct", "pm25_cf1*rh_pct"}
     stated = sum(value * products[name] for name, value in model.details["coefficients"].items())
-    np.testing.assert_allclose(stated, model.predict(table), atol=1e-6)
+    np.testing.assert_allclose(stated, model.predict(examples), atol=1e-6)
 
 
 def test_the_log_form_recovers_a_power_law_far_beyond_its_data():
     nodes, reference = dust()
-    table = table_of(nodes, changed(reference, pm25=0.3 * (1 + nodes.fields["pm25_cf1"]) ** 1.2 - 1), "pm25")
-    model = WHITE_BOXES["blr-log"](table)
+    examples = table_of(nodes, changed(reference, pm25=0.3 * (1 + nodes.fields["pm25_cf1"]) ** 1.2 - 1), "pm25")
+    model = WHITE_BOXES["blr-log"](examples)
     assert model.details["coefficients"]["log(1+pm25_cf1)"] == pytest.approx(1.2, abs=0.005)
-    mean, _ = through_onnx(model, table, {"pm25_cf1": [999], "temp_c": [20], "rh_pct": [50]})
+    mean, _ = through_onnx(model, examples, {"pm25_cf1": [999], "temp_c": [20], "rh_pct": [50]})
     assert mean[0] == pytest.approx(0.3 * 1000**1.2, rel=0.02)
 
 
 def test_the_epa_box_takes_the_atmospheric_channel_and_gives_the_published_values():
     nodes, reference = dust()
     nodes = changed(nodes, pm25_atm=nodes.fields["pm25_cf1"])
-    table = table_of(nodes, reference, "pm25", TrainOptions(white="epa"))
-    mean, _ = through_onnx(WHITE_BOXES["epa"](table), table, {"pm25_atm": [10, 100, 500], "rh_pct": [50, np.nan, 50]})
+    examples = table_of(nodes, reference, "pm25", TrainOptions(white="epa"))
+    mean, _ = through_onnx(
+        WHITE_BOXES["epa"](examples), examples, {"pm25_atm": [10, 100, 500], "rh_pct": [50, np.nan, 50]}
+    )
     np.testing.assert_allclose(mean, [6.68, 80.04, 568.97], atol=0.01)
 
 
@@ -141,8 +145,8 @@ def test_a_process_costs_the_same_to_serve_however_long_it_trained():
         head = gaussian_process.conditioned(
             gaussian_process.Hyperparameters("exponential", np.ones(1), 1, 0.1), z, z[:, 0], np.ones(count)
         )
-        table = table_of(*dust(4), "pm25")
-        return len(export(replace(WHITE_BOXES["mlr"](table), head=head), Spread(1, 0.1), table))
+        examples = table_of(*dust(4), "pm25")
+        return len(export(replace(WHITE_BOXES["mlr"](examples), head=head), Spread(1, 0.1), examples))
 
     assert size(400) == size(3000)
 
