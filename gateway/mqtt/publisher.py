@@ -31,7 +31,7 @@ class Publisher:
         will = f"{self._root}/status", "offline"
         self._broker = replace(broker_at(settings, settings.mqtt_url), client_id=f"aqgate-{settings.id}", will=will)
         self._outbox, self._worker = outbox, worker
-        self._removed = sorted({node for node, kind in outbox.lanes if kind == READING} - set(settings.node_names))
+        self._removed = sorted({node for node, kind in outbox.queues if kind == READING} - set(settings.node_names))
         self._discovery = Discovery(settings) if settings.home_assistant else None
         self._retained: dict[str, str] = {}  # by topic, to be said again on each connection
         self._answers: list[tuple[Message, bool]] = []

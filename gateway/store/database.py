@@ -1,6 +1,6 @@
 """The writer's queries on one database: the store on disk, or the one in memory that stands in when that fails.
 
-Nothing here commits, and SQLite's errors pass through; the Ledger sees to both.
+Nothing here commits, and SQLite's errors pass through; the Store sees to both.
 """
 
 from collections import Counter

@@ -81,11 +81,11 @@ class Store:
 
     def restamp(self, after: int, shift: int, is_true: bool) -> None:
         """Move the messages after that seq which nobody has seen. `is_true` says that the clock is now synchronised."""
-        lanes = self.outbox.lanes
+        queues = self.outbox.queues
         for shelf in self._shelves():
 
             def unseen(shelf: Database = shelf) -> Iterator[Message]:
-                return (m for m in shelf.since(after) if m.seq > lanes[m.node, m.kind].handed)
+                return (m for m in shelf.since(after) if m.seq > queues[m.node, m.kind].handed)
 
             with self._guarded():
                 newest, touched = [], set()
@@ -96,10 +96,10 @@ class Store:
                         moved = self._restamped(message, -message.time + shift, is_true)
                         shelf.add([moved])
                         touched |= {time // HOUR * HOUR for time in (-message.time, moved.time)}
-                        newest += [moved] if moved.seq == lanes[moved.node, moved.kind].last else []
+                        newest += [moved] if moved.seq == queues[moved.node, moved.kind].last else []
                     hours.summarise(database, touched)
                 for message in newest:
-                    lanes[message.node, message.kind].newest = message
+                    queues[message.node, message.kind].newest = message
 
     def close(self) -> None:
         for shelf in self._shelves():
@@ -115,8 +115,8 @@ class Store:
 
     def _store(self, shelf: Database, entries: list[NewMessage], notes: Metadata, cap: int) -> None:
         """The outbox hears of the messages only once they are committed."""
-        lanes = self.outbox.lanes
-        cursors = {stream: _cursor(lanes[stream]) for stream in (self.outbox.changed if not self._memory else lanes)}
+        queues = self.outbox.queues
+        cursors = {stream: _cursor(queues[stream]) for stream in (self.outbox.changed if not self._memory else queues)}
         messages = []
         with shelf.database:
             if self._memory and shelf is not self._memory:
@@ -125,7 +125,7 @@ class Store:
                 messages.append(message := self._message(seq, entry))
                 shelf.add([message])
                 stream = entry.node, entry.kind
-                delivered, _, waiting = cursors.get(stream) or _cursor(lanes.get(stream) or Queue(seq - 1))
+                delivered, _, waiting = cursors.get(stream) or _cursor(queues.get(stream) or Queue(seq - 1))
                 cursors[stream] = delivered, seq, waiting + 1
             shelf.set_cursors(cursors)
             lost = shelf.prune(cap)
@@ -135,7 +135,7 @@ class Store:
         for message in messages:
             self.outbox.add(message)
         for stream, number in lost.items():
-            lanes[stream].waiting = max(lanes[stream].waiting - number, 1)
+            queues[stream].waiting = max(queues[stream].waiting - number, 1)
         self.outbox.changed = set(lost)
 
     def _message(self, seq: int, entry: NewMessage) -> Message:
@@ -168,20 +168,20 @@ class Store:
         for _ in range(2):  # the second time after a damaged file has been set aside
             with self._guarded():
                 disk = Database(self.path)
-                lanes = {stream: Queue(*cursor, handed=cursor[1]) for stream, cursor in disk.cursors().items()}
-                for stream, lane in lanes.items():
+                queues = {stream: Queue(*cursor, handed=cursor[1]) for stream, cursor in disk.cursors().items()}
+                for stream, queue in queues.items():
                     # A single one is the last before a crash, whose acknowledgement was not saved.
-                    if lane.waiting > 1:
-                        lane.newest, lane.before_newest = (
-                            next(iter(disk.page(stream, lane.last - 1, lane.last, 1)), None),
+                    if queue.waiting > 1:
+                        queue.newest, queue.before_newest = (
+                            next(iter(disk.page(stream, queue.last - 1, queue.last, 1)), None),
                             -1,
                         )
                 self._latest_time = max(self._latest_time, disk.latest_time())
                 self.lost = max(self.lost, read_note(disk.database, "lost") or 0)
                 kept = list(_entries(self._memory.since(0))) if self._memory else []
                 self._disk, self._memory, self.size, self.failure = disk, None, disk.size(), ""
-                self.outbox.replace_lanes(lanes)
-                self.last_seq = max((lane.last for lane in lanes.values()), default=0)
+                self.outbox.replace_queues(queues)
+                self.last_seq = max((queue.last for queue in queues.values()), default=0)
                 if kept:
                     self.record(kept, {})
                 return
@@ -209,8 +209,8 @@ class Store:
             self.set_aside.append(place)
 
 
-def _cursor(lane: Queue) -> tuple[int, int, int]:
-    return lane.delivered, lane.last, lane.waiting
+def _cursor(queue: Queue) -> tuple[int, int, int]:
+    return queue.delivered, queue.last, queue.waiting
 
 
 def _entries(messages: Iterable[Message]) -> Iterator[NewMessage]:

@@ -48,6 +48,6 @@ class StoreWatch:
         if store.lost > self._lost and not self._is_losing:
             yield event("losing", "Undelivered messages had to be dropped; `health` counts them. Restore the broker.")
         self._is_losing = store.lost > self._lost or (
-            self._is_losing and store.outbox.backlog > len(store.outbox.lanes)
+            self._is_losing and store.outbox.backlog > len(store.outbox.queues)
         )
         self._lost = store.lost
