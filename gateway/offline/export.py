@@ -1,27 +1,30 @@
 """Stored readings as CSV rows: each as it is, or as means over minutes, hours or days."""
 
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from datetime import datetime, timedelta
-from itertools import islice
-from math import nan
+from itertools import groupby, islice
 from typing import Any, TextIO
 
 import numpy as np
 
+from firmware_bridge.block import Block
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import ESTIMATE_PARTS, TARGETS
-from firmware_bridge.means import COMPLETE_SHARE
+from firmware_bridge.flags import Flag
+from firmware_bridge.means import COMPLETE_SHARE, coarsen
 from firmware_bridge.tables.write import write_header, write_rows
 from firmware_bridge.tables.zones import parse_zone
 from firmware_bridge.times import EVER, HOUR, MINUTE, SECOND
+from firmware_bridge.validity import valid_values
 from gateway.store.hours import DRIFT_STATES
 from gateway.store.queries import Content
 
 ROWS_AT_ONCE = 4096
 # A target's columns, by the key in its estimate.
 SUFFIXES = {"value": ""} | {key: f"_{key}" for key in ESTIMATE_PARTS}
+TARGET_OF_COLUMN = {target + suffix: target for target in TARGETS for suffix in SUFFIXES.values()}
 TEXTS = ("_by", "_drift", "_calibration")
 
 Row = dict[str, Any]
@@ -80,26 +83,23 @@ def _row(time: int, reading: Content, columns: dict[str, dict[str, str]]) -> Row
 
 def _means(rows: Iterable[Row], period: Period, texts: set[str]) -> Iterator[Row]:
     """Rows that are as long as the period pass as they are."""
-    start, end, incomplete = 0, -EVER, 0
-    open_means: dict[str, _Mean] = {}
-
-    def close() -> Iterator[Row]:
-        nonlocal incomplete
-        for node in sorted(open_means):
-            if row := open_means.pop(node).row(node, start, end):
-                yield row
+    incomplete = 0
+    for batch in _whole_periods(rows, period):
+        finished = []
+        shorter: dict[str, list[Row]] = {}
+        for row in batch:
+            start, end = row["Period"]
+            if row["Length"] >= end - start:
+                finished.append(row)
             else:
-                incomplete += 1
-
-    for row in rows:
-        if row["time"] >= end:
-            yield from close()
-            start, end = period(row["time"])
-        if row["Length"] >= end - start:
-            yield row
-        else:
-            (open_means.get(row["node"]) or open_means.setdefault(row["node"], _Mean(texts))).add(row)
-    yield from close()
+                shorter.setdefault(row["node"], []).append(row)
+        for of_node in shorter.values():
+            for mean in _node_means(of_node, texts):
+                if mean:
+                    finished.append(mean)
+                else:
+                    incomplete += 1
+        yield from sorted(finished, key=lambda row: (row["time"], row["node"]))
     if incomplete:
         print(
             f"left out {incomplete} means with under 75 % of their time; --by window gives every reading",
@@ -107,29 +107,50 @@ def _means(rows: Iterable[Row], period: Period, texts: set[str]) -> Iterator[Row
         )
 
 
-class _Mean:
-    def __init__(self, texts: set[str]) -> None:
-        self._samples = 0
-        self._sums: dict[str, list[float]] = defaultdict(lambda: [0.0, 0.0])
-        self._texts: dict[str, set[str]] = {name: set() for name in texts}
+def _whole_periods(rows: Iterable[Row], period: Period) -> Iterator[list[Row]]:
+    """Batches that split no period. Each row is marked with its own."""
+    batch: list[Row] = []
+    start = end = -EVER
+    for row in rows:
+        if row["time"] >= end:
+            start, end = period(row["time"])
+            if len(batch) >= ROWS_AT_ONCE:
+                yield batch
+                batch = []
+        row["Period"] = start, end
+        batch.append(row)
+    yield batch
 
-    def add(self, row: Row) -> None:
-        length = row.pop("Length")
-        self._samples += row.pop("samples")
-        for name, cell in row.items():
-            if name in self._texts:
-                self._texts[name].add(cell)
-            elif cell is not None:
-                sums = self._sums[name]
-                sums[0] += cell * length
-                sums[1] += length
 
-    def row(self, node: str, start: int, end: int) -> Row | None:
-        needed = COMPLETE_SHARE * (end - start)
-        if self._sums["time"][1] < needed:
-            return None
-        row: Row = {name: total / length if length >= needed else nan for name, (total, length) in self._sums.items()}
-        for name, cells in self._texts.items():
+def _node_means(rows: list[Row], texts: set[str]) -> Iterator[Row | None]:
+    """One node's mean for each period, or None where its readings cover too little of it."""
+    starts, ends = np.array([row["Period"] for row in rows]).T
+    means = coarsen(_valid_block(rows, texts), lambda _: (starts, ends), COMPLETE_SHARE)
+    for column, (_, group) in enumerate(groupby(rows, lambda row: row["Period"])):
+        within = list(group)
+        mean: Row = {name: values[0, column] for name, values in means.fields.items()}
+        if np.isnan(mean["Length"]):  # every reading has one, so it is missing only from an incomplete period
+            yield None
+            continue
+        for name in texts:
+            cells = {row.get(name) for row in within}
             seen = sorted({part for cell in cells if cell for part in cell.split(";")})
-            row[name] = max(seen, key=DRIFT_STATES.index, default="") if name.endswith("_drift") else ";".join(seen)
-        return row | {"time": start, "node": node, "samples": self._samples}
+            mean[name] = max(seen, key=DRIFT_STATES.index, default="") if name.endswith("_drift") else ";".join(seen)
+        yield mean | {"time": int(means.time[column]), "samples": int(means.samples[0, column])}
+
+
+def _valid_block(rows: list[Row], texts: set[str]) -> Block:
+    """One node's numbers, with NaN for those that must stay out of means."""
+    names = set().union(*rows) - texts - {"time", "samples", "Period"}
+    fields = {name: np.array([[row.get(name) for row in rows]], float) for name in names}
+    raised = [row["flags"].split(";") for row in rows]
+    block = Block(
+        nodes=(rows[0]["node"],),
+        time=np.array([row["time"] for row in rows]),
+        duration=np.array([int(np.median(fields["Length"]))]),
+        samples=np.array([[row["samples"] for row in rows]]),
+        fields=fields,
+        flags={Flag(flag): np.array([[flag in each for each in raised]]) for flag in set().union(*raised) if flag},
+    )
+    valid = {name: valid_values(block, TARGET_OF_COLUMN.get(name, name), values) for name, values in fields.items()}
+    return replace(block, fields=valid)
