@@ -2,12 +2,11 @@
 
 import sqlite3
 from collections.abc import Iterator
-from itertools import groupby
 from typing import Any
 
-from firmware_bridge.times import DAY, HOUR, MINUTE, WEEK
+from firmware_bridge.times import DAY, HOUR, MINUTE, SECOND, WEEK, Time
 from gateway.store import queries
-from gateway.store.hours import Point, merged, points, raw_field
+from gateway.store.hours import Point, mean_points, points, raw_field
 
 # Each span with the time that one point stands for.
 SPANS = {
@@ -24,14 +23,16 @@ def of_node(database: sqlite3.Connection, node: str, span: str, now: int) -> dic
     length, step = SPANS[span]
     start = now - length
     latest = queries.latest(database).get(node)
-    targets: dict[str, dict[str, Any]] = {}
-    for time, within in groupby(_points(database, node, start, now, step), lambda entry: entry[0] // step * step):
-        runs: dict[str, list[Point]] = {}
-        for _, target, point in within:
-            runs.setdefault(target, []).append(point)
-        for target, run in runs.items():
-            entry = targets.setdefault(target, {"raw_field": latest and raw_field(latest, target), "points": []})
-            entry["points"].append((time, *merged(run)))
+    by_target: dict[str, list[tuple[Time, Point]]] = {}
+    for time, target, point in _points(database, node, start, now, step):
+        by_target.setdefault(target, []).append((time, point))
+    targets = {
+        target: {
+            "raw_field": latest and raw_field(latest, target),
+            "points": [(time, *mean) for time, mean in mean_points(timed, step)],
+        }
+        for target, timed in by_target.items()
+    }
     step = max(step, latest["seconds"] * 1000 if latest else 0)
     events = queries.events(database, node, start, MOST_EVENTS)
     return {"start": start, "end": now, "step": step, "targets": targets, "events": events}
@@ -48,4 +49,6 @@ def _points(
             yield time, target, Point(*figures)
         start = max(start, fresh)
     for time, reading in queries.readings(database, [node], start, end):
-        yield from ((time, target, point) for target, point in points(reading))
+        for_mean = step > reading["seconds"] * SECOND
+        for target, point in points(reading, for_mean):
+            yield time, target, point
