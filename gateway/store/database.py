@@ -20,12 +20,12 @@ Metadata = Mapping[str, str | bytes | int | None]  # None removes one
 
 class Database:
     def __init__(self, path: Path | str) -> None:
-        self.database = open_for_writing(path)
+        self.connection = open_for_writing(path)
         self._page_size: int = self._value("PRAGMA page_size")
 
     def add(self, messages: Iterable[Message]) -> None:
         # A commit that reported failure may have reached the disk all the same; then its rows come twice.
-        self.database.executemany(
+        self.connection.executemany(
             "INSERT INTO messages VALUES (?, ?, ?, ?, ?) "
             "ON CONFLICT (seq) DO UPDATE SET time = excluded.time, payload = excluded.payload",
             messages,
@@ -33,28 +33,28 @@ class Database:
 
     def set_cursors(self, cursors: Mapping[Stream, Cursor]) -> None:
         rows = [(*stream, *cursor) for stream, cursor in cursors.items()]
-        self.database.executemany("REPLACE INTO streams VALUES (?, ?, ?, ?, ?)", rows)
+        self.connection.executemany("REPLACE INTO streams VALUES (?, ?, ?, ?, ?)", rows)
 
     def cursors(self) -> dict[Stream, Cursor]:
-        return {(node, kind): (a, b, c) for node, kind, a, b, c in self.database.execute("SELECT * FROM streams")}
+        return {(node, kind): (a, b, c) for node, kind, a, b, c in self.connection.execute("SELECT * FROM streams")}
 
-    def set_notes(self, notes: Metadata) -> None:
-        for name, value in notes.items():
+    def set_metadata(self, metadata: Metadata) -> None:
+        for name, value in metadata.items():
             if value is None:
-                self.database.execute("DELETE FROM notes WHERE name = ?", [name])
+                self.connection.execute("DELETE FROM notes WHERE name = ?", [name])
             else:
-                self.database.execute(
+                self.connection.execute(
                     "INSERT INTO notes VALUES (?, ?) ON CONFLICT DO UPDATE SET value = excluded.value", [name, value]
                 )
 
     def page(self, stream: Stream, after: int, until: int, limit: int) -> list[Message]:
         query = "SELECT * FROM messages WHERE seq > ? AND seq <= ? AND node = ? AND kind = +? ORDER BY seq LIMIT ?"
-        return list(map(Message._make, self.database.execute(query, [after, until, *stream, limit])))
+        return list(map(Message._make, self.connection.execute(query, [after, until, *stream, limit])))
 
     def since(self, after: int) -> Iterator[Message]:
         """In pages, so that the rows can be changed on the way."""
         query = "SELECT * FROM messages WHERE seq > ? ORDER BY seq LIMIT ?"
-        while page := self.database.execute(query, [after, ROWS_A_PAGE]).fetchall():
+        while page := self.connection.execute(query, [after, ROWS_A_PAGE]).fetchall():
             yield from map(Message._make, page)
             after = page[-1][0]
 
@@ -81,7 +81,7 @@ class Database:
         for undelivered_too in (False, True):
             after = 0
             while self.size() > PRUNED_TO * cap:
-                if not (first := self.database.execute(first_to_go, [after, undelivered_too]).fetchone()):
+                if not (first := self.connection.execute(first_to_go, [after, undelivered_too]).fetchone()):
                     break
                 run = list(islice(self.since(first[0] - 1), ROWS_A_PAGE))
                 after, kept = run[-1].seq, []
@@ -92,11 +92,11 @@ class Database:
                     elif message.seq > delivered:
                         lost[message.node, message.kind] += 1
                 # Those that stay are written anew: SQLite frees no page that still holds a third of its rows.
-                self.database.execute("DELETE FROM messages WHERE seq BETWEEN ? AND ?", [run[0].seq, after])
+                self.connection.execute("DELETE FROM messages WHERE seq BETWEEN ? AND ?", [run[0].seq, after])
                 self.add(kept)
-                self.database.execute("DELETE FROM hours WHERE time < ?", [min(m.time for m in run) - HOUR])
+                self.connection.execute("DELETE FROM hours WHERE time < ?", [min(m.time for m in run) - HOUR])
         return lost
 
     def _value(self, query: str, *parameters: object) -> int:
-        value: int = self.database.execute(query, parameters).fetchone()[0]
+        value: int = self.connection.execute(query, parameters).fetchone()[0]
         return value

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
 
+from firmware_bridge.flags import Cause, Flag
 from firmware_bridge.times import HOUR, format_time
 from gateway.mqtt.outbox import Outbox, Queue
 from gateway.store import hours
@@ -20,8 +21,10 @@ from gateway.store.database import Database, Metadata
 from gateway.store.schema import FILE_NAME, READING, Message, Stream, is_damage, read_note
 
 MEMORY_CAP = 16 * 2**20
-NOT_STORED, REPEATED = "not_stored", "clock_repeated"
-UNSYNCHRONISED, RESTAMPED = "clock_unsynchronised", "clock_restamped"
+NOT_STORED = Flag.of(Cause.NOT_STORED)
+REPEATED = Flag.of(Cause.REPEATED)
+UNSYNCHRONISED = Flag.of(Cause.UNSYNCHRONISED)
+RESTAMPED = Flag.of(Cause.RESTAMPED)
 
 
 class NewMessage(NamedTuple):
@@ -35,7 +38,8 @@ class NewMessage(NamedTuple):
 
 class Store:
     def __init__(self, state_dir: Path, cap: int) -> None:
-        self.path, self.cap = state_dir / FILE_NAME, cap
+        self.path = state_dir / FILE_NAME
+        self.cap = cap
         self.outbox = Outbox(self._page)
         self.last_seq = 0
         self.lost = 0  # undelivered messages that had to go, ever
@@ -49,20 +53,20 @@ class Store:
 
     def note(self, name: str) -> Any:
         with self._guarded():
-            return read_note(self._disk.database, name) if self._disk else None
+            return read_note(self._disk.connection, name) if self._disk else None
         return None
 
     def since(self, seq: int) -> Iterator[Message]:
-        for shelf in self._shelves():
+        for database in self._databases():
             with self._guarded():
-                yield from shelf.since(seq)
+                yield from database.since(seq)
 
-    def record(self, entries: list[NewMessage], notes: Metadata) -> None:
+    def record(self, entries: list[NewMessage], metadata: Metadata) -> None:
         if not self._disk:
             self._open()
         with self._guarded():
             if self._disk:
-                self._store(self._disk, entries, notes, self.cap)
+                self._store(self._disk, entries, metadata, self.cap)
                 self.size, self.failure, self._memory = self._disk.size(), "", None
                 return
         for entry in entries:
@@ -71,39 +75,39 @@ class Store:
         self._memory = self._memory or Database(":memory:")
         self._store(self._memory, entries, {}, MEMORY_CAP)
 
-    def checkpoint(self, notes: Metadata) -> None:
+    def checkpoint(self, metadata: Metadata) -> None:
         """Save what can be rebuilt from the messages up to now: the core's state, and the hourly summaries."""
         with self._guarded():
             if self._disk and not self._memory:
-                with self._disk.database as database:
-                    hours.summarise(database, hours.hours_since(database, read_note(database, "checkpoint") or 0))
-                    self._disk.set_notes({**notes, "checkpoint": self.last_seq})
+                with self._disk.connection as connection:
+                    hours.summarise(connection, hours.hours_since(connection, read_note(connection, "checkpoint") or 0))
+                    self._disk.set_metadata({**metadata, "checkpoint": self.last_seq})
 
     def restamp(self, after: int, shift: int, is_true: bool) -> None:
         """Move the messages after that seq which nobody has seen. `is_true` says that the clock is now synchronised."""
         queues = self.outbox.queues
-        for shelf in self._shelves():
+        for database in self._databases():
 
-            def unseen(shelf: Database = shelf) -> Iterator[Message]:
-                return (m for m in shelf.since(after) if m.seq > queues[m.node, m.kind].handed)
+            def unseen(database: Database = database) -> Iterator[Message]:
+                return (m for m in database.since(after) if m.seq > queues[m.node, m.kind].handed)
 
             with self._guarded():
                 newest, touched = [], set()
-                with shelf.database as database:
+                with database.connection as connection:
                     # Out of one another's way first, since (node, time) is unique.
-                    shelf.add(message._replace(time=-message.time) for message in unseen())
+                    database.add(message._replace(time=-message.time) for message in unseen())
                     for message in unseen():
                         moved = self._restamped(message, -message.time + shift, is_true)
-                        shelf.add([moved])
+                        database.add([moved])
                         touched |= {time // HOUR * HOUR for time in (-message.time, moved.time)}
                         newest += [moved] if moved.seq == queues[moved.node, moved.kind].last else []
-                    hours.summarise(database, touched)
+                    hours.summarise(connection, touched)
                 for message in newest:
                     queues[message.node, message.kind].newest = message
 
     def close(self) -> None:
-        for shelf in self._shelves():
-            shelf.database.close()
+        for database in self._databases():
+            database.connection.close()
 
     def _restamped(self, message: Message, time: int, is_true: bool) -> Message:
         content = from_json(message.payload)
@@ -113,23 +117,23 @@ class Store:
         content["time"] = format_time(time := time // 1000 * 1000)
         return self._message(message.seq, NewMessage(message.node, message.kind, time, content))
 
-    def _store(self, shelf: Database, entries: list[NewMessage], notes: Metadata, cap: int) -> None:
+    def _store(self, database: Database, entries: list[NewMessage], metadata: Metadata, cap: int) -> None:
         """The outbox hears of the messages only once they are committed."""
         queues = self.outbox.queues
         cursors = {stream: _cursor(queues[stream]) for stream in (self.outbox.changed if not self._memory else queues)}
         messages = []
-        with shelf.database:
-            if self._memory and shelf is not self._memory:
-                shelf.add(self._memory.since(0))
+        with database.connection:
+            if self._memory and database is not self._memory:
+                database.add(self._memory.since(0))
             for seq, entry in enumerate(entries, self.last_seq + 1):
                 messages.append(message := self._message(seq, entry))
-                shelf.add([message])
+                database.add([message])
                 stream = entry.node, entry.kind
                 delivered, _, waiting = cursors.get(stream) or _cursor(queues.get(stream) or Queue(seq - 1))
                 cursors[stream] = delivered, seq, waiting + 1
-            shelf.set_cursors(cursors)
-            lost = shelf.prune(cap)
-            shelf.set_notes({**notes, "lost": self.lost + lost.total()} if lost or self.lost else notes)
+            database.set_cursors(cursors)
+            lost = database.prune(cap)
+            database.set_metadata({**metadata, "lost": self.lost + lost.total()} if lost or self.lost else metadata)
         self.last_seq += len(messages)
         self.lost += lost.total()
         for message in messages:
@@ -149,19 +153,21 @@ class Store:
         return Message(seq, entry.node, entry.kind, time, to_json(content, inf_nan_mode="null").decode())
 
     def _is_taken(self, node: str, time: int) -> bool:
-        for shelf in self._shelves():
+        for database in self._databases():
             with suppress(sqlite3.Error):  # a commit will meet the same error, and deal with it
-                if shelf.has_reading(node, time):
+                if database.has_reading(node, time):
                     return True
         return False
 
     def _page(self, stream: Stream, after: int, until: int, limit: int) -> list[Message]:
         with self._guarded():
-            return [message for shelf in self._shelves() for message in shelf.page(stream, after, until, limit)][:limit]
+            return [
+                message for database in self._databases() for message in database.page(stream, after, until, limit)
+            ][:limit]
         return []
 
-    def _shelves(self) -> list[Database]:
-        return [shelf for shelf in (self._disk, self._memory) if shelf]
+    def _databases(self) -> list[Database]:
+        return [database for database in (self._disk, self._memory) if database]
 
     def _open(self) -> None:
         """Take over the disk's numbering. What was kept in memory meanwhile is numbered anew, and sent again."""
@@ -177,7 +183,7 @@ class Store:
                             -1,
                         )
                 self._latest_time = max(self._latest_time, disk.latest_time())
-                self.lost = max(self.lost, read_note(disk.database, "lost") or 0)
+                self.lost = max(self.lost, read_note(disk.connection, "lost") or 0)
                 kept = list(_entries(self._memory.since(0))) if self._memory else []
                 self._disk, self._memory, self.size, self.failure = disk, None, disk.size(), ""
                 self.outbox.replace_queues(queues)
@@ -197,7 +203,7 @@ class Store:
 
     def _set_aside(self) -> None:
         if self._disk:
-            self._disk.database.close()
+            self._disk.connection.close()
             self._disk = None
             self.lost += self.outbox.backlog
         names = (self.path.with_name(f"damaged-{number}.sqlite") for number in count(1))
