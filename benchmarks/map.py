@@ -4,34 +4,44 @@ With PyTorch installed the paper's networks are scored too, which takes a few mi
 """
 
 import io
-import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from pydantic import TypeAdapter
 
-from gateway.cli.map import score_table
+from gateway.mapping.scores import as_text
+from models.mapping.evaluate import MapScore
 
 KRAKOW = Path(__file__).resolve().parents[2] / "shared/data/network/krakow"
-INPUTS = [KRAKOW / "nodes.csv.gz", "--reference", KRAKOW / "reference.csv", "--locations", KRAKOW / "locations.csv"]
-MOST_OF_NEAREST, MOST_SECONDS = 0.62, 5.0
+WITHOUT_STATIONS = [KRAKOW / "nodes.csv.gz", "--locations", KRAKOW / "locations.csv"]
+INPUTS = [*WITHOUT_STATIONS, "--reference", KRAKOW / "reference.csv"]
+MOST_OF_NEAREST = 0.62  # the target for the default's MSLE, as a share of the nearest station's
+MOST_SECONDS = 5.0  # the target for one grid, in CPU time
+
+
+class TimedCommand(NamedTuple):
+    printed: str
+    cpu_seconds: float
+    clock_seconds: float
 
 
 def aqgate_map(action, *words, inputs=INPUTS):
-    """What the command printed, its CPU seconds, and its seconds by the clock."""
-    before, start = os.times(), time.perf_counter()
+    before = os.times()
+    start = time.perf_counter()
     command = [sys.executable, "-P", "-m", "gateway", "map", action, *inputs, *words]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
     after = os.times()
     cpu = after.children_user + after.children_system - before.children_user - before.children_system
-    return done.stdout, cpu, time.perf_counter() - start
+    return TimedCommand(done.stdout, cpu, time.perf_counter() - start)
 
 
 def msle_without_stations(model):
@@ -41,7 +51,8 @@ def msle_without_stations(model):
     for station in measured:
         aqgate_map("train", "--out", model, *(f"--station={other}" for other in measured if other != station))
         words = ["--model", model, "--points", KRAKOW / "locations.csv", "--reach", "1000", "--out", "-"]
-        table = pd.read_csv(io.StringIO(aqgate_map("predict", *words, inputs=[INPUTS[0], *INPUTS[3:]])[0]))
+        predicted = aqgate_map("predict", *words, inputs=WITHOUT_STATIONS)
+        table = pd.read_csv(io.StringIO(predicted.printed))
         estimated = table[table.id == station].set_index("time").pm10
         errors.append(((np.log1p(estimated) - np.log1p(measured[station])) ** 2).mean())
     return np.mean(errors)
@@ -50,22 +61,22 @@ def msle_without_stations(model):
 def main():
     if not KRAKOW.is_dir():
         sys.exit(f"{KRAKOW} is absent")
-    printed, *seconds = aqgate_map("evaluate", "--json", *sys.argv[1:])
-    scores, timings = json.loads(printed), {"evaluate": seconds}
-    for pollutant, models in scores.items():
-        print(score_table(pollutant, models), end="\n\n")
+    evaluated = aqgate_map("evaluate", "--json", *sys.argv[1:])
+    timings = {"evaluate": evaluated}
+    scores = TypeAdapter(dict[str, dict[str, MapScore]]).validate_json(evaluated.printed)
+    print(as_text(scores), end="\n\n")
     with tempfile.TemporaryDirectory() as name:
         model = Path(name) / "krakow.map"
         print(f"pm10 MSLE of the default when no station reports: {msle_without_stations(model):.4f}\n")
-        timings["train"] = aqgate_map("train", "--out", model)[1:]
+        timings["train"] = aqgate_map("train", "--out", model)
         for suffix in (".csv", ".geojson", ".html"):
             grid = ["--grid", "500x500", "--at", "2017-11-28T20:00", "--out", model.with_suffix(suffix)]
-            timings[f"500x500 to {suffix}"] = aqgate_map("predict", "--model", model, *grid)[1:]
+            timings[f"500x500 to {suffix}"] = aqgate_map("predict", "--model", model, *grid)
     print(f"{'whole command, on a year of data':<34}{'CPU s':>7}{'clock s':>9}")
-    for label, (cpu, clock) in timings.items():
-        print(f"{label:<34}{cpu:>7.1f}{clock:>9.1f}")
-    share = scores["pm10"]["default"]["msle"] / scores["pm10"]["nearest"]["msle"]
-    slowest = max(cpu for label, (cpu, _) in timings.items() if label.startswith("500"))
+    for label, run in timings.items():
+        print(f"{label:<34}{run.cpu_seconds:>7.1f}{run.clock_seconds:>9.1f}")
+    share = scores["pm10"]["default"].msle / scores["pm10"]["nearest"].msle
+    slowest = max(run.cpu_seconds for label, run in timings.items() if label.startswith("500"))
     print(f"\nPM10 MSLE of the default: {share:.3f} of the nearest station's (target: at most {MOST_OF_NEAREST})")
     print(f"Slowest grid: {slowest:.1f} CPU s (target: under {MOST_SECONDS:g})")
     return int(share > MOST_OF_NEAREST or slowest >= MOST_SECONDS)

@@ -1,19 +1,20 @@
 """`aqgate map`: train, predict and evaluate."""
 
 import argparse
-import json
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from firmware_bridge.errors import InputError
-from gateway.cli.reading import SETTLING, add_node_arguments, add_reference_arguments
+from firmware_bridge.tables.options import ReadOptions
+from gateway.cli.reading import SETTLING, add_node_arguments, add_reference_arguments, node_files, reference_files
 from gateway.outputs import output_file
 
 if TYPE_CHECKING:
-    from models.mapping.model import Kind
+    from gateway.mapping.inputs import MapFiles
+    from models.mapping.model import MapKind
 
-KINDS: "tuple[Kind, ...]" = ("default", "station", "sensor", "both")
+KINDS: "tuple[MapKind, ...]" = ("default", "station", "sensor", "both")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -60,59 +61,90 @@ def _add_predict_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--from", dest="start", metavar="TIME", help="the first hour to estimate")
     parser.add_argument("--until", metavar="TIME", help="the end of the last")
     parser.add_argument(
-        "--reach", type=float, default=3.0, metavar="KM", help="say nothing farther from a reporting source (default 3)"
+        "--reach",
+        dest="radius_km",
+        type=float,
+        default=3.0,
+        metavar="KM",
+        help="say nothing farther from a reporting source (default 3)",
     )
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.action == "predict":
-        from gateway.mapping.predict import predict
+    actions = {"train": _train, "predict": _predict, "evaluate": _evaluate}
+    actions[args.action](args)
 
-        predict(args)
-    elif args.action == "train":
-        _train(args)
-    else:
-        _evaluate(args)
+
+def _files(args: argparse.Namespace) -> "MapFiles":
+    from gateway.mapping.inputs import MapFiles
+
+    traffic_options = ReadOptions(
+        prefix="--traffic-",
+        sheet=args.sheet,
+        timezone=args.traffic_timezone,
+        stamps=args.traffic_stamps,
+        date_order=args.traffic_date_order,
+        repeated_hour=args.traffic_repeated_hour,
+    )
+    return MapFiles(
+        nodes=node_files(args),
+        reference=reference_files(args),
+        locations=args.locations,
+        roads=args.roads,
+        traffic=args.traffic,
+        table_options=ReadOptions(sheet=args.sheet),
+        traffic_options=traffic_options,
+    )
 
 
 def _train(args: argparse.Namespace) -> None:
-    from gateway.mapping.inputs import input_paths, read_network
-    from models.mapping.model import train
+    from gateway.mapping.inputs import read_network
+    from models.mapping.train import train
 
     if str(args.out) == "-":
         raise InputError("--out must name a file: a model is not text")
-    with output_file(args.out, input_paths(args)) as out:
-        inputs = read_network(args)
+    files = _files(args)
+    with output_file(args.out, files.paths) as out:
+        inputs = read_network(files)
         model = train(inputs.network, args.kind)
         model.manifest.node_fields = inputs.node_fields
         model.save(out.buffer)
     for pollutant in model.manifest.pollutants:
-        stations, nodes = (len(each.measuring(pollutant)) for each in (inputs.network.stations, inputs.network.nodes))
-        print(
-            f"{pollutant}: learnt from {stations} station{'s' * (stations != 1)} and {nodes} node{'s' * (nodes != 1)}"
-        )
+        stations = _counted(len(inputs.network.stations.measuring(pollutant)), "station")
+        nodes = _counted(len(inputs.network.nodes.measuring(pollutant)), "node")
+        print(f"{pollutant}: learnt from {stations} and {nodes}")
     print(f"Wrote {args.out}. `aqgate map evaluate` tells how far to trust it.")
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def _predict(args: argparse.Namespace) -> None:
+    from gateway.mapping.predict import MapRequest, predict
+    from models.mapping.geometry import Bounds
+
+    request = MapRequest(
+        model=args.model,
+        out=args.out,
+        points=args.points,
+        grid=args.grid,
+        bounds=Bounds(*args.bounds) if args.bounds else None,
+        at=args.at,
+        start=args.start,
+        until=args.until,
+        radius_km=args.radius_km,
+    )
+    predict(_files(args), request)
+
+
 def _evaluate(args: argparse.Namespace) -> None:
-    from gateway.mapping.inputs import read_network, say
+    from gateway.mapping.inputs import read_network
+    from gateway.mapping.scores import as_json, as_text
+    from gateway.terminal import say
     from models.mapping.evaluate import evaluate
 
-    kinds = args.kind or (KINDS if find_spec("torch") else KINDS[:1])
-    scores = evaluate(read_network(args).network, list(dict.fromkeys(kinds)), say)
-    print(json.dumps(scores, indent=1) if args.json else "\n\n".join(map(score_table, scores, scores.values())))
-
-
-def score_table(pollutant: str, models: dict[str, dict[str, Any]]) -> str:
-    nearest = models["nearest"]
-    bands = "".join(f"{band['density']:.1f} ({band['stations']})".rjust(16) for band in nearest["by_density"])
-    title = f"{pollutant}, mean over {len(nearest['by_station'])} left-out stations"
-    lines = [
-        f"{title:<41}MSLE / MAE by sensor density (stations)",
-        f"{'model':<9}{'MSLE':>8}{'of nearest':>12}{'MAE':>8}{bands}",
-    ]
-    for name, score in models.items():
-        share = f"{score['msle'] / nearest['msle']:.3f}" if nearest["msle"] else "-"
-        cells = "".join(f"{band['msle']:>9.3f} /{band['mae']:>5.1f}" for band in score["by_density"])
-        lines.append(f"{name:<9}{score['msle']:>8.4f}{share:>12}{score['mae']:>8.2f}{cells}")
-    return "\n".join(lines)
+    installed: tuple[MapKind, ...] = KINDS if find_spec("torch") else ("default",)
+    kinds = list(dict.fromkeys(args.kind or installed))
+    scores = evaluate(read_network(_files(args)).network, kinds, say)
+    print(as_json(scores) if args.json else as_text(scores))

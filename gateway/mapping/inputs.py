@@ -1,8 +1,6 @@
 """The files of `aqgate map` become a Network."""
 
-import argparse
-import sys
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,80 +11,102 @@ from firmware_bridge.errors import InputError
 from firmware_bridge.tables.losses import listing
 from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.times import HOUR, MINUTE
-from gateway.cli.reading import node_files, reference_files
 from gateway.mapping.roads import read_roads
-from gateway.mapping.tables import Place, read_locations, read_traffic
+from gateway.mapping.tables import read_locations, read_traffic
+from gateway.offline.files import NodeFiles, ReferenceFiles
+from gateway.terminal import say
 from models.mapping.geometry import squared_distances
 from models.mapping.network import Network, build_network
 from models.mapping.node_fields import choose_fields, is_used
 from models.mapping.roads import Road, Roads
 
-FARTHEST_ROAD_KM = 50
+FARTHEST_ROAD_KM = 50  # if every road is farther from the nodes, latitude and longitude are likely swapped
+NODE_WINDOW = 5 * MINUTE  # the finest step that any map model takes
 
 
 @dataclass(frozen=True)
-class Inputs:
+class MapFiles:
+    nodes: NodeFiles
+    reference: ReferenceFiles
+    locations: Path
+    roads: Path | None
+    traffic: Path | None
+    table_options: ReadOptions  # for locations and points
+    traffic_options: ReadOptions
+
+    @property
+    def paths(self) -> list[Path]:
+        optional = [path for path in (self.roads, self.traffic) if path]
+        return [*self.nodes.paths, *self.reference.paths, self.locations, *optional]
+
+
+@dataclass(frozen=True)
+class MapInputs:
     network: Network
-    node_fields: dict[str, str]
+    node_fields: dict[str, str]  # pollutant: the field whose scale the node values are on
     roads: list[Road]
 
 
-def say(line: str) -> None:
-    print(line, file=sys.stderr)
-
-
-def input_paths(args: argparse.Namespace) -> list[Path]:
-    return [*args.nodes, *(args.reference or ()), *filter(None, (args.locations, args.roads, args.traffic))]
-
-
-def read_network(args: argparse.Namespace, trained_on: Mapping[str, str] | None = None) -> Inputs:
-    if args.traffic and not args.roads:
+def read_network(files: MapFiles, trained_on: Mapping[str, str] | None = None) -> MapInputs:
+    """`trained_on` are the node fields that a model asks for."""
+    if files.traffic and not files.roads:
         raise InputError("--traffic needs --roads, which says where each road runs")
-    places, roads = (
-        read_locations(args.locations, ReadOptions(sheet=args.sheet)),
-        read_roads(args.roads) if args.roads else [],
-    )
-    nodes, fields = choose_fields(_usable(_nodes(args), places, "node", args.locations), trained_on or {}, say)
-    stations = _usable(reference_files(args).block(HOUR), places, "station", args.locations) if args.reference else None
+    places = read_locations(files.locations, files.table_options)
+    roads = read_roads(files.roads) if files.roads else []
+    nodes = _usable(_read_nodes(files.nodes), "node", places, files.locations)
+    nodes, node_fields = choose_fields(nodes, trained_on or {}, say)
+    stations = None
+    if files.reference.paths:
+        stations = _usable(files.reference.block(HOUR), "station", places, files.locations)
     network = build_network(nodes, stations, places)
     _tell_of_broken_nodes(network)
     if roads:
-        ends = network.plane.project(np.array([road.lines[0][0] for road in roads]))
-        if all(squared_distances(ends, node[None]).min() > FARTHEST_ROAD_KM**2 for node in network.nodes.position):
-            raise InputError(f"{args.roads}: no road is near a node; GeoJSON gives longitude first, then latitude")
-        traffic = read_traffic(args.traffic, _traffic_options(args), roads, network.time, say) if args.traffic else None
-        network = replace(network, roads=Roads(roads, network.plane, traffic))
-    return Inputs(network, fields, roads)
+        network = _with_roads(network, roads, files)
+    return MapInputs(network, node_fields, roads)
 
 
-def _nodes(args: argparse.Namespace) -> Block:
-    def slimmed(block: Block) -> Block:
-        return replace(
-            block, fields={name: each.astype(np.float32) for name, each in block.fields.items() if is_used(name)}
-        )
+def _read_nodes(files: NodeFiles) -> Block:
+    """Only the fields that a map uses, in single precision, to save memory."""
+    blocks = []
+    for block in files.blocks(NODE_WINDOW, "corrected"):
+        fields = {name: values.astype(np.float32) for name, values in block.fields.items() if is_used(name)}
+        blocks.append(replace(block, fields=fields))
+    return join(blocks)
 
-    return join([slimmed(block) for block in node_files(args).blocks(5 * MINUTE, "corrected")])
+
+def _with_roads(network: Network, roads: list[Road], files: MapFiles) -> Network:
+    starts = network.plane.project(np.array([road.lines[0][0] for road in roads]))
+    if all(squared_distances(starts, node[None]).min() > FARTHEST_ROAD_KM**2 for node in network.nodes.position):
+        raise InputError(f"{files.roads}: no road is near a node; GeoJSON gives longitude first, then latitude")
+    traffic = None
+    if files.traffic:
+        traffic = read_traffic(files.traffic, files.traffic_options, roads, network.time, say)
+    return replace(network, roads=Roads(roads, network.plane, traffic))
 
 
 def _tell_of_broken_nodes(network: Network) -> None:
-    nodes, trusted = network.nodes, network.trusted_nodes
-    hours = np.any([np.isnan(trusted.values[name]) & ~np.isnan(each) for name, each in nodes.values.items()], 0).sum(1)
-    if broken := [f"{nodes.names[row]} ({hours[row]:,} h)" for row in np.argsort(-hours) if hours[row]]:
+    screened_out = [
+        np.isnan(network.screened_nodes.values[pollutant]) & ~np.isnan(reported)
+        for pollutant, reported in network.nodes.values.items()
+    ]
+    hours = np.any(screened_out, axis=0).sum(axis=1)
+    broken = [f"{network.nodes.names[row]} ({hours[row]:,} h)" for row in np.argsort(-hours) if hours[row]]
+    if broken:
         say(f"Far from their neighbours for days, so the default model takes them as broken: {listing(broken)}")
 
 
-def _traffic_options(args: argparse.Namespace) -> ReadOptions:
-    given = {name: getattr(args, f"traffic_{name}") for name in ("timezone", "stamps", "date_order", "repeated_hour")}
-    return ReadOptions(prefix="--traffic-", sheet=args.sheet, **given)
-
-
-def _usable(block: Block, places: Mapping[str, Place], kind: str, path: Path) -> Block:
+def _usable(block: Block, kind: str, placed: Container[str], locations: Path) -> Block:
     """Leaving a node out of the locations is how an indoor one is kept off the map."""
-    hourly = {name for name, length in zip(block.nodes, block.duration, strict=True) if length <= HOUR}
-    for reason, passing in ((f"no position in {path}", places), ("values less often than hourly", hourly)):
-        if failing := [name for name in block.nodes if name not in passing]:
-            if len(failing) == len(block.nodes):
-                raise InputError(f"every {kind} ({listing(failing)}) has {reason}")
-            say(f"Left out {len(failing)} of {len(block.nodes)} {kind}s for having {reason}: {listing(failing)}")
-            block = block.for_nodes([name for name in block.nodes if name in passing])
-    return block
+    block = _keep(block, kind, placed, f"no position in {locations}")
+    hourly = {name for name, window in zip(block.nodes, block.duration, strict=True) if window <= HOUR}
+    return _keep(block, kind, hourly, "values less often than hourly")
+
+
+def _keep(block: Block, kind: str, passing: Container[str], fault: str) -> Block:
+    failing = [name for name in block.nodes if name not in passing]
+    if not failing:
+        return block
+    if len(failing) == len(block.nodes):
+        raise InputError(f"every {kind} ({listing(failing)}) has {fault}")
+    say(f"Left out {len(failing)} of {len(block.nodes)} {kind}s for having {fault}: {listing(failing)}")
+    return block.for_nodes([name for name in block.nodes if name in passing])

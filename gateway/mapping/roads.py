@@ -11,11 +11,20 @@ from firmware_bridge.errors import InputError
 from firmware_bridge.tables.file import node_name
 from models.mapping.roads import Road
 
-LARGEST_FILE = 200 * 2**20
+LARGEST_FILE = 200 * 2**20  # it is parsed whole, in memory
 # OpenStreetMap's `highway`; its other values, such as footway, carry no cars.
-HIGHWAY_CLASSES = {"motorway": 5, "trunk": 4, "primary": 3, "secondary": 2, "tertiary": 2} | dict.fromkeys(
-    ("residential", "unclassified", "living_street", "service", "road"), 1
-)
+HIGHWAY_CLASSES = {
+    "motorway": 5,
+    "trunk": 4,
+    "primary": 3,
+    "secondary": 2,
+    "tertiary": 2,
+    "residential": 1,
+    "unclassified": 1,
+    "living_street": 1,
+    "service": 1,
+    "road": 1,
+}
 
 
 def read_roads(path: Path) -> list[Road]:
@@ -25,7 +34,8 @@ def read_roads(path: Path) -> list[Road]:
         content = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not GeoJSON: {error}") from None
-    if not isinstance(content, dict) or not isinstance(features := content.get("features"), list):
+    features = content.get("features") if isinstance(content, dict) else None
+    if not isinstance(features, list):
         raise InputError(f"{path} is not a GeoJSON FeatureCollection")
     roads = []
     for number, feature in enumerate(features, 1):
@@ -42,21 +52,28 @@ def read_roads(path: Path) -> list[Road]:
 
 
 def _road(feature: dict[str, Any]) -> Road | None:
-    geometry, properties = feature["geometry"] or {}, feature.get("properties") or {}
+    """None for a feature that is no road for cars."""
+    geometry = feature["geometry"] or {}
+    properties = feature.get("properties") or {}
     if geometry.get("type") not in ("LineString", "MultiLineString") or not geometry["coordinates"]:
         return None
-    if (grade := properties.get("functional_class")) is not None:
-        if str(grade).removesuffix(".0") not in set("12345"):
-            raise InputError(f"functional_class is {grade!r}; it runs from 1, a residential street, to 5, a motorway")
-    elif highway := properties.get("highway"):
-        grade = HIGHWAY_CLASSES.get(str(highway).removesuffix("_link"))
-    else:
-        grade = 1
-    if grade is None:
+    functional_class = _functional_class(properties.get("functional_class"), properties.get("highway"))
+    if functional_class is None:
         return None
     lines = [geometry["coordinates"]] if geometry["type"] == "LineString" else geometry["coordinates"]
     name = next((each for each in (properties.get("id"), feature.get("id")) if each is not None), "")
-    return Road(node_name(str(name)), int(float(grade)), [_line(line) for line in lines])
+    return Road(node_name(str(name)), functional_class, [_line(line) for line in lines])
+
+
+def _functional_class(stated: object, highway: object) -> int | None:
+    if stated is not None:
+        digit = str(stated).removesuffix(".0")
+        if digit not in ("1", "2", "3", "4", "5"):
+            raise InputError(f"functional_class is {stated!r}; it runs from 1, a residential street, to 5, a motorway")
+        return int(digit)
+    if highway:
+        return HIGHWAY_CLASSES.get(str(highway).removesuffix("_link"))
+    return HIGHWAY_CLASSES["road"]
 
 
 def _line(positions: list[list[float]]) -> Floats:

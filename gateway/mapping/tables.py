@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,14 +31,20 @@ HEADERS = {
     "road": ("road", "roadid", "segment", "segmentid", "id"),
     "jam": ("jam", "jamfactor", "jf"),
 }
-MOST_POINTS = 1_000_000
+MOST_POINTS = 1_000_000  # rows of a table of places, which is held in memory
 MOST_JAM_CELLS = 50_000_000  # roads times hours
 
-Place = tuple[float, float]
+LatLon = tuple[float, float]
 
 
-def read_locations(path: Path, options: ReadOptions) -> dict[str, Place]:
-    places: dict[str, Place] = {}
+class _PlaceRow(NamedTuple):
+    line: int
+    name: str
+    place: LatLon | None
+
+
+def read_locations(path: Path, options: ReadOptions) -> dict[str, LatLon]:
+    places: dict[str, LatLon] = {}
     with named_table(path, options, HEADERS, ("id", "lat", "lon")) as (table, header, columns):
         for line, name, place in _places(table, header, columns):
             if place is None:  # as for an indoor node
@@ -58,9 +65,11 @@ def read_points(path: Path, options: ReadOptions) -> tuple[list[str] | None, Flo
     """The ids, if there are any, and [point, 2] latitude and longitude."""
     with named_table(path, options, HEADERS, ("lat", "lon")) as (table, header, columns):
         rows = list(_places(table, header, columns))
-        if empty := [line for line, _, place in rows if place is None]:
-            raise InputError(f"line {empty[0]} has no position")
-    return [name.strip() for _, name, _ in rows] if "id" in columns else None, np.array([place for *_, place in rows])
+        for row in rows:
+            if row.place is None:
+                raise InputError(f"line {row.line} has no position")
+    names = [row.name.strip() for row in rows] if "id" in columns else None
+    return names, np.array([row.place for row in rows])
 
 
 def read_traffic(
@@ -78,8 +87,9 @@ def read_traffic(
             unknown.update(name for name in names if key(name) and name not in known)
             rows = np.array([row_of.setdefault(name, len(row_of)) if name in known else -1 for name in names], int)
             jam = _numbers(chunk, columns["jam"], "jam factor", 0, 10)
-            used = (rows[codes] >= 0) & ~np.isnan(jam) & (stamps >= 0)
-            parts.append((rows[codes][used], stamps[used] // HOUR * HOUR, jam[used]))
+            row = rows[codes]
+            used = (row >= 0) & ~np.isnan(jam) & (stamps >= 0)
+            parts.append((row[used], stamps[used] // HOUR * HOUR, jam[used]))
         if not row_of:
             raise InputError(
                 f"it names no `id` of a road in --roads, only: {listing(sorted(unknown)) or 'empty cells'}"
@@ -92,10 +102,12 @@ def read_traffic(
 
 
 def _hourly(row: Ints, hour: Ints, jam: Floats, roads: int, time: Ints) -> Floats:
+    """[road, hour] means of the jam factors, each of which comes with its road's row and its hour."""
     if roads * len(time) > MOST_JAM_CELLS:
         raise InputError(f"{roads:,} roads for {len(time):,} hours is over the limit of {MOST_JAM_CELLS:,} road-hours")
     column = np.searchsorted(time, hour).clip(max=len(time) - 1)
-    if not (wanted := time[column] == hour).any():
+    wanted = time[column] == hour
+    if not wanted.any():
         raise InputError("it has no jam factor in any hour that the nodes or stations have")
     usual = np.nan_to_num(ratio(np.bincount(row, jam, roads), np.bincount(row, minlength=roads)))
     means = np.repeat(usual.astype(np.float32)[:, None], len(time), axis=1)
@@ -104,31 +116,40 @@ def _hourly(row: Ints, hour: Ints, jam: Floats, roads: int, time: Ints) -> Float
     return means
 
 
-def _places(table: Table, header: Header, columns: dict[str, int]) -> Iterator[tuple[int, str, Place | None]]:
+def _places(table: Table, header: Header, columns: dict[str, int]) -> Iterator[_PlaceRow]:
     count = 0
     for chunk in text_chunks(table, header, [columns[role] for role in ("lat", "lon", "id") if role in columns]):
-        if (count := count + len(chunk.lines)) > MOST_POINTS:
+        count += len(chunk.lines)
+        if count > MOST_POINTS:
             raise InputError(f"it has over {MOST_POINTS:,} rows")
         lat = _numbers(chunk, columns["lat"], "latitude in decimal degrees", -90, 90)
         lon = _numbers(chunk, columns["lon"], "longitude in decimal degrees", -180, 180)
-        if (half := np.isnan(lat) != np.isnan(lon)).any():
-            raise InputError(f"line {chunk.lines[half.argmax()]} has only one of latitude and longitude")
+        incomplete = np.isnan(lat) != np.isnan(lon)
+        if incomplete.any():
+            raise InputError(f"line {chunk.lines[incomplete.argmax()]} has only one of latitude and longitude")
         codes, names = chunk.text(columns.get("id", columns["lat"]))
         for line, code, north, east in zip(*(each.tolist() for each in (chunk.lines, codes, lat, lon)), strict=True):
-            yield line, names[code], None if math.isnan(north) else (north, east)
+            place = None if math.isnan(north) else (north, east)
+            yield _PlaceRow(line, names[code], place)
 
 
 def _timed(table: Table, header: Header, columns: dict[str, int], options: ReadOptions) -> Iterator[tuple[Chunk, Ints]]:
     """Chunks with their rows' times; -1 for a row to drop."""
-    stamp_columns, clock = time_columns(header, options), StampReader(options, Export("", ""), None, None, None)
+    stamp_columns = time_columns(header, options)
+    clock = StampReader(options, Export("", ""), None, None, None)
     for chunk in text_chunks(table, header, [columns["jam"], columns["road"], *stamp_columns]):
-        stamps, (codes, names) = joined([chunk.text(each) for each in stamp_columns]), chunk.text(columns["road"])
-        time, timed, repeated = clock.read(stamps, chunk.lines, np.array([hash(name) for name in names], int)[codes])
+        stamps = joined([chunk.text(each) for each in stamp_columns])
+        codes, names = chunk.text(columns["road"])
+        road_keys = np.array([hash(name) for name in names], int)[codes]
+        time, timed, repeated = clock.read(stamps, chunk.lines, road_keys)
         named = np.array([bool(key(name)) for name in names], bool)[codes]  # unlike a row of units or dashes
-        if (spoilt := named & ~timed).any():
-            first = spoilt.argmax()
+        invalid = named & ~timed
+        if invalid.any():
+            first = invalid.argmax()
             raise InputError(f"line {chunk.lines[first]}: {stamps.names[stamps.codes[first]][:40]!r} is not a time")
-        yield chunk, np.where(repeated | ~timed, -1, time - (options.stamps == "end"))
+        if options.stamps == "end":
+            time = time - 1  # the last moment of the interval that ends there
+        yield chunk, np.where(repeated | ~timed, -1, time)
 
 
 def _numbers(chunk: Chunk, column: int, what: str, low: float, high: float) -> Floats:
@@ -137,7 +158,10 @@ def _numbers(chunk: Chunk, column: int, what: str, low: float, high: float) -> F
     values, is_text = Numbers(ReadOptions(decimal="point")).read(
         cells._replace(names=[name.replace(",", ".").replace("°", "") for name in cells.names])
     )
-    if (wrong := is_text | (values < low) | (values > high)).any():
-        line, text = chunk.lines[wrong.argmax()], cells.names[cells.codes[wrong.argmax()]]
+    wrong = is_text | (values < low) | (values > high)
+    if wrong.any():
+        first = wrong.argmax()
+        line = chunk.lines[first]
+        text = cells.names[cells.codes[first]]
         raise InputError(f"line {line}: {text[:40]!r} is not a {what}, from {low} to {high}")
     return values

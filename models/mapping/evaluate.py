@@ -1,82 +1,135 @@
-"""Leaves out each station in turn: both of its pollutants go from the inputs and from the training alike."""
+"""Leaves out each station in turn: both of its pollutants go from the inputs and from the training alike.
+
+MSLE is the mean of (log(1 + estimate) - log(1 + measured))², and MAE the mean of |estimate - measured|.
+The names of the records' fields are the keys of `aqgate map evaluate --json`.
+"""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from firmware_bridge.block import Floats
 from firmware_bridge.errors import InputError
 from models.mapping.geometry import sensor_density, squared_distances
-from models.mapping.model import Kind, learnable, train
-from models.mapping.network import POLLUTANTS, Network, weighted_mean
+from models.mapping.means import weighted_mean
+from models.mapping.model import MapKind
+from models.mapping.network import POLLUTANTS, Network
 from models.mapping.paper import CLOSEST_KM, nearest_stations
 from models.mapping.predict import estimate
+from models.mapping.train import learnable, train
 
-STATIONS_A_BAND, FEWEST_BANDS, MOST_BANDS = 5, 3, 10
+STATIONS_PER_BAND = 5  # fewer make a band's mean mostly chance
+FEWEST_BANDS = 3  # enough to show a trend with density
+MOST_BANDS = 10  # deciles
 
-Score = dict[str, Any]
+
+@dataclass(frozen=True)
+class StationScore:
+    station: str
+    density: float
+    hours: int
+    msle: float
+    mae: float
 
 
-def evaluate(network: Network, kinds: Sequence[Kind], progress: Callable[[str], None]) -> dict[str, dict[str, Score]]:
-    """Pollutant: model: scores. Every model is scored on the same hours, and every station counts equally."""
+@dataclass(frozen=True)
+class BandScore:
+    """Means over stations of similar sensor density."""
+
+    stations: int
+    density: float
+    msle: float
+    mae: float
+
+
+@dataclass(frozen=True)
+class MapScore:
+    """One model's means over all stations."""
+
+    msle: float
+    mae: float
+    by_density: list[BandScore]
+    by_station: list[StationScore]
+
+
+def evaluate(
+    network: Network, kinds: Sequence[MapKind], progress: Callable[[str], None]
+) -> dict[str, dict[str, MapScore]]:
+    """By pollutant and model. Every model is scored on the same hours, and every station counts equally."""
     stations = network.stations
     density = sensor_density(stations.position, network.nodes.position)
-    scores: dict[str, list[dict[str, Score]]] = {pollutant: [] for pollutant in POLLUTANTS}
+    scores: dict[str, list[dict[str, StationScore]]] = {pollutant: [] for pollutant in POLLUTANTS}
     for row, name in enumerate(stations.names):
         progress(f"leaving out {name} ({row + 1} of {len(stations.names)})")
         for pollutant, estimates in held_out(network, row, kinds).items():
-            truth = np.expm1(stations.values[pollutant][row], dtype=float)
-            shared = ~np.isnan([truth, *estimates.values()]).any(axis=0)
-            if estimates and shared.any():
-                about = {"station": name, "density": float(density[row]), "hours": int(shared.sum())}
-                scores[pollutant].append(
-                    {key: about | _errors(each[shared], truth[shared]) for key, each in estimates.items()}
-                )
+            measured = np.expm1(stations.values[pollutant][row], dtype=float)
+            shared = ~np.isnan([measured, *estimates.values()]).any(axis=0)
+            if not estimates or not shared.any():
+                continue
+            by_model = {
+                model: _score(name, float(density[row]), values[shared], measured[shared])
+                for model, values in estimates.items()
+            }
+            scores[pollutant].append(by_model)
     if not any(scores.values()):
         raise InputError(
             "nothing can be scored: that takes two stations with the same pollutant and a day's hours in common"
         )
-    return {pollutant: _summaries(rows) for pollutant, rows in scores.items() if rows}
+    return {pollutant: _summarise(rows) for pollutant, rows in scores.items() if rows}
 
 
-def held_out(network: Network, row: int, kinds: Sequence[Kind]) -> dict[str, dict[str, Floats]]:
+def held_out(network: Network, row: int, kinds: Sequence[MapKind]) -> dict[str, dict[str, Floats]]:
     """Pollutant: model: [hour] µg/m³ at one station, from all else. Models that the rest cannot train are absent."""
-    rest, point, hours = network.without_station(row), network.stations.position[[row]], np.arange(len(network.time))
-    estimates = {name: _baselines(rest, name, point) for name in learnable(rest, "default")}
+    rest = network.without_station(row)
+    point = network.stations.position[[row]]
+    estimates = {pollutant: _baselines(rest, pollutant, point) for pollutant in learnable(rest, "default")}
     for kind in kinds:
-        if learnable(rest, kind):
-            for pollutant, values in estimate(train(rest, kind), rest, point, hours, np.inf).values.items():
-                estimates.get(pollutant, {})[kind] = values[0]
+        if not learnable(rest, kind):
+            continue
+        found = estimate(train(rest, kind), rest, point, network.all_hours, radius_km=np.inf)
+        for pollutant, values in found.values.items():
+            if pollutant in estimates:
+                estimates[pollutant][kind] = values[0]
     return estimates
 
 
 def _baselines(network: Network, pollutant: str, point: Floats) -> dict[str, Floats]:
+    """The nearest station's value, and inverse distance weighting with weights 1 / distance² (Shepard, 1968)."""
+    five_nearest, _ = nearest_stations(network, pollutant, point, network.all_hours)
     weights = 1 / np.maximum(squared_distances(point, network.stations.position), CLOSEST_KM**2)
     return {
-        "nearest": np.expm1(nearest_stations(network, pollutant, point, np.arange(len(network.time)))[0][0, :, 0]),
+        "nearest": np.expm1(five_nearest[0, :, 0]),
         "idw": weighted_mean(weights, np.expm1(network.stations.values[pollutant]))[0],
     }
 
 
-def _errors(estimates: Floats, truth: Floats) -> Score:
-    return {
-        "msle": float(np.mean((np.log1p(estimates) - np.log1p(truth)) ** 2)),
-        "mae": float(np.mean(np.abs(estimates - truth))),
-    }
+def _score(station: str, density: float, estimates: Floats, measured: Floats) -> StationScore:
+    msle = float(np.mean((np.log1p(estimates) - np.log1p(measured)) ** 2))
+    mae = float(np.mean(np.abs(estimates - measured)))
+    return StationScore(station, density, len(measured), msle, mae)
 
 
-def _summaries(stations: list[dict[str, Score]]) -> dict[str, Score]:
-    stations = sorted(stations, key=lambda models: models["nearest"]["density"])
-    count = min(max(len(stations) // STATIONS_A_BAND, FEWEST_BANDS), MOST_BANDS, len(stations))
-    bands = np.array_split(np.arange(len(stations)), count)
+def _summarise(stations: list[dict[str, StationScore]]) -> dict[str, MapScore]:
+    """For the models that were scored at every station."""
+    stations = sorted(stations, key=lambda by_model: by_model["nearest"].density)
+    band_count = max(len(stations) // STATIONS_PER_BAND, FEWEST_BANDS)
+    band_count = min(band_count, MOST_BANDS, len(stations))
+    bands = np.array_split(np.arange(len(stations)), band_count)
+    summaries = {}
+    for model in stations[0]:
+        if all(model in by_model for by_model in stations):
+            scores = [by_model[model] for by_model in stations]
+            overall = _mean_score(scores)
+            by_density = [_mean_score([scores[index] for index in band]) for band in bands]
+            summaries[model] = MapScore(overall.msle, overall.mae, by_density, scores)
+    return summaries
 
-    def means(rows: list[Score], *names: str) -> Score:
-        return {name: float(np.mean([row[name] for row in rows])) for name in (*names, "msle", "mae")}
 
-    def summary(rows: list[Score]) -> Score:
-        by_density = [{"stations": len(band)} | means([rows[at] for at in band], "density") for band in bands]
-        return means(rows) | {"by_density": by_density, "by_station": rows}
-
-    everywhere = [model for model in stations[0] if all(model in models for models in stations)]
-    return {model: summary([models[model] for models in stations]) for model in everywhere}
+def _mean_score(scores: list[StationScore]) -> BandScore:
+    return BandScore(
+        stations=len(scores),
+        density=float(np.mean([score.density for score in scores])),
+        msle=float(np.mean([score.msle for score in scores])),
+        mae=float(np.mean([score.mae for score in scores])),
+    )

@@ -1,63 +1,76 @@
 """Trains the paper's networks with PyTorch, and writes them as ONNX."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice, repeat
 
 import numpy as np
 import torch
 from torch import nn
 
-from firmware_bridge.arrays import ratio
+from firmware_bridge.arrays import mean_of_present
 from firmware_bridge.block import Floats, Ints
+from firmware_bridge.times import Duration
+from models.mapping.model import MapKind
 from models.mapping.network import NODE_FIELDS, POLLUTANTS, Network
-from models.mapping.paper import CODES, NEAREST, READINGS, Histories, plain_inputs
+from models.mapping.paper import CODES, NEAREST, READINGS, NodeHistories, plain_inputs
 from models.training.onnx.graph import Graph, Tensor
 
-HIDDEN, FILTERS, KERNEL = 128, (32, 8), 3
-LEARNING_RATE, BATCH, EPOCHS = 1e-3, 64, 2
-FEWEST_STEPS, MOST_STEPS = 300, 200_000  # two epochs of a short record would be a handful; the paper's were 200,000
-WIDEST = 6.0  # standard deviations; a point beside a source has an inverse distance that no station had
+# The layers and their training follow the paper (see paper.py).
+HIDDEN_UNITS = 128
+FILTERS = (32, 8)
+KERNEL_SIZE = 3
+LEARNING_RATE = 1e-3
+BATCH_SIZE = 64
+EPOCHS = 2
+FEWEST_STEPS = 300  # two epochs of a short record would be a handful
+MOST_STEPS = 200_000  # as many as the paper took
+LARGEST_Z_SCORE = 6.0  # standard deviations; a point beside a source has an inverse distance that no station had
 
 
 @dataclass(frozen=True)
-class Scaling:
+class Standardiser:
     """Standardises along axis 1. A missing value becomes the mean, and a 1 in a second set of columns says so."""
 
     mean: Floats
-    spread: Floats
+    std: Floats
 
     @classmethod
-    def of(cls, table: Floats, *trailing: int) -> "Scaling":
-        count = (~np.isnan(table)).sum(axis=0)
-        mean = np.nan_to_num(ratio(np.nansum(table, axis=0, dtype=float), count))
-        spread = np.sqrt(ratio(np.nansum((table - mean) ** 2, axis=0), count))
+    def of(cls, table: Floats, *trailing: int) -> "Standardiser":
+        """`trailing` are the lengths of further axes, over which the result broadcasts."""
+        mean = np.nan_to_num(mean_of_present(table.astype(float)))
+        std = np.sqrt(mean_of_present((table - mean) ** 2))
         # An input that never varied has taught the network nothing, and must not move it later.
-        spread = np.where(spread > 1e-6, spread, np.inf)
-        return cls(*(each.astype(np.float32).reshape(-1, *trailing) for each in (mean, spread)))
+        std = np.where(std > 1e-6, std, np.inf)
+        return cls(*(each.astype(np.float32).reshape(-1, *trailing) for each in (mean, std)))
 
     def batch(self, values: Floats) -> torch.Tensor:
         missing = np.isnan(values)
-        scaled = np.where(missing, 0, (values - self.mean) / self.spread).clip(-WIDEST, WIDEST)
+        scaled = np.where(missing, 0, (values - self.mean) / self.std).clip(-LARGEST_Z_SCORE, LARGEST_Z_SCORE)
         return torch.from_numpy(np.concatenate([scaled, missing], axis=1, dtype=np.float32))
 
     def write(self, values: Tensor) -> Tensor:
-        scaled = ((values - self.mean) / self.spread).if_missing(0).clip(-WIDEST, WIDEST)
+        scaled = ((values - self.mean) / self.std).if_missing(0).clip(-LARGEST_Z_SCORE, LARGEST_Z_SCORE)
         return scaled.op("Concat", values.missing(), axis=1)
 
 
-class Engine(nn.Module):
+class PaperNetwork(nn.Module):
     """One hidden layer, fed by the plain inputs and by one convolutional network that all five nodes share."""
 
-    def __init__(self, plain: Floats, truth: Floats, histories: Histories | None) -> None:
+    def __init__(self, plain: Floats, truth: Floats, histories: NodeHistories | None) -> None:
         super().__init__()
-        self.histories, self.plain_scaling = histories, Scaling.of(plain)
-        self.centre = Scaling.of(truth).mean
-        self.hidden = nn.Linear(2 * plain.shape[1] + (NEAREST * CODES if histories else 0), HIDDEN)
-        self.output = nn.Linear(HIDDEN, len(POLLUTANTS))
+        self.histories = histories
+        self.plain_scaling = Standardiser.of(plain)
+        self.centre = Standardiser.of(truth).mean
+        input_count = 2 * plain.shape[1]  # each value, and whether it is missing
         if histories:
-            self.history_scaling = Scaling.of(histories.values.reshape(-1, len(NODE_FIELDS)), 1)
+            input_count += NEAREST * CODES
+        self.hidden = nn.Linear(input_count, HIDDEN_UNITS)
+        self.output = nn.Linear(HIDDEN_UNITS, len(POLLUTANTS))
+        if histories:
+            self.history_scaling = Standardiser.of(histories.values.reshape(-1, len(NODE_FIELDS)), 1)
             self.convolutions = nn.ModuleList(
-                [nn.Conv1d(2 * len(NODE_FIELDS), FILTERS[0], KERNEL), nn.Conv1d(*FILTERS, KERNEL)]
+                [nn.Conv1d(2 * len(NODE_FIELDS), FILTERS[0], KERNEL_SIZE), nn.Conv1d(*FILTERS, KERNEL_SIZE)]
             )
 
     def forward(self, plain: Floats, nodes: Ints, hours: Ints) -> torch.Tensor:
@@ -89,27 +102,40 @@ class Engine(nn.Module):
         return graphs
 
 
-def train_engine(network: Network, kind: str, step: int) -> Engine:
+def train_network(network: Network, kind: MapKind, step: Duration) -> PaperNetwork:
+    """Adam on the mean squared error of the log values, over the pollutants that each station measures."""
     plain, nodes, hours, truth = _examples(network, kind)
     torch.set_num_threads(1)  # batches this small only wait for threads
     torch.manual_seed(0)
-    engine = Engine(plain, truth, None if kind == "station" else Histories(network, step))
-    optimiser = torch.optim.Adam(engine.parameters(), LEARNING_RATE, fused=True)
-    shuffle, batches = np.random.default_rng(0), -(-len(truth) // BATCH)
-    epochs = (np.array_split(shuffle.permutation(count), batches) for count in repeat(len(truth)))
-    for batch in islice(chain.from_iterable(epochs), min(max(EPOCHS * batches, FEWEST_STEPS), MOST_STEPS)):
+    histories = None if kind == "station" else NodeHistories(network, step)
+    model = PaperNetwork(plain, truth, histories)
+    optimiser = torch.optim.Adam(model.parameters(), LEARNING_RATE, fused=True)
+    for batch in _batches(len(truth)):
         wanted = torch.from_numpy(truth[batch])
         known = ~wanted.isnan()
-        loss = (engine(plain[batch], nodes[batch], hours[batch])[known] - wanted[known]).square().mean()
+        estimated = model(plain[batch], nodes[batch], hours[batch])
+        loss = (estimated[known] - wanted[known]).square().mean()
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
-    return engine
+    return model
 
 
-def _examples(network: Network, kind: str) -> tuple[Floats, Ints, Ints, Floats]:
+def _batches(example_count: int) -> Iterator[Ints]:
+    """The examples of each training step, shuffled anew for each epoch."""
+    random = np.random.default_rng(0)
+    per_epoch = math.ceil(example_count / BATCH_SIZE)
+    steps_left = min(max(EPOCHS * per_epoch, FEWEST_STEPS), MOST_STEPS)
+    while steps_left > 0:
+        epoch = np.array_split(random.permutation(example_count), per_epoch)
+        yield from epoch[:steps_left]
+        steps_left -= per_epoch
+
+
+def _examples(network: Network, kind: MapKind) -> tuple[Floats, Ints, Ints, Floats]:
     """Each station's hours, with inputs from a network that lacks it."""
-    parts, stations = [], network.stations
+    stations = network.stations
+    parts = []
     for row in range(len(stations.names)):
         hours = np.flatnonzero(~np.isnan(stations.any_value[row]))
         plain, nodes = plain_inputs(network.without_station(row), kind, stations.position[[row]], hours)

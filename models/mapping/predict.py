@@ -8,64 +8,81 @@ import numpy as np
 from firmware_bridge.block import Floats, Ints
 from firmware_bridge.errors import InputError
 from models.calibration.folder import open_graph
-from models.mapping.blend import Blend, Inputs, Survey, without_stations
-from models.mapping.geometry import kernel, sensor_density, squared_distances
-from models.mapping.model import MapModel
+from models.mapping.blend import Blend, Features, LocalFeatures, graph_without_stations, without_stations
+from models.mapping.geometry import exponential_kernel, sensor_density, squared_distances
+from models.mapping.model import MapKind, MapModel
 from models.mapping.network import POLLUTANTS, Network
-from models.mapping.paper import Histories, plain_inputs
+from models.mapping.paper import NodeHistories, plain_inputs
+from models.mapping.sources import Sources
 
 # These bound the working memory, and keep it in the cache.
-PAIRS_A_PASS = 200_000  # points times sources
-CELLS_A_PASS = 32_768  # points times hours
-STATION_PULL_KM = 0.25
+PAIRS_PER_BATCH = 200_000  # points times sources
+CELLS_PER_BATCH = 32_768  # points times hours
+
+RESIDUAL_LENGTH_SCALE_KM = 0.25  # a station speaks for its own few streets
 
 
 @dataclass(frozen=True)
 class MapEstimates:
     values: dict[str, Floats]  # pollutant: [point, hour] µg/m³, NaN where there is too little data to say
-    sources: dict[str, Ints]  # pollutant: [point, hour] stations and nodes that reported within reach
+    sources: dict[str, Ints]  # pollutant: [point, hour] stations and nodes that reported within the radius
     density: Floats  # [point]
 
 
-def estimate(model: MapModel, network: Network, points: Floats, hours: Ints, reach_km: float) -> MapEstimates:
-    """`hours` index `network.time`."""
-    kind, pollutants, shape = model.manifest.kind, model.manifest.pollutants, (len(points), len(hours))
-    _check_roads(model, network)
-    server = (_BlendServer if kind == "default" else _PaperServer)(model, network, hours)
-    nodes = network.trusted_nodes if kind == "default" else network.nodes
-    used = {"station": [network.stations], "sensor": [nodes]}.get(kind, [network.stations, nodes])
-    position = np.concatenate([each.position for each in used])
-    reporting = {name: ~np.isnan(np.concatenate([each.values[name][:, hours] for each in used])) for name in pollutants}
+def estimate(model: MapModel, network: Network, points: Floats, hours: Ints, radius_km: float) -> MapEstimates:
+    """`hours` index `network.time`. A point gets a value only where a source within `radius_km` reported."""
+    manifest = model.manifest
+    _check_input("roads", given=network.roads is not None, trained_with=manifest.roads)
+    _check_input("traffic", given=bool(network.roads and network.roads.traffic), trained_with=manifest.traffic)
+    predictor_class = _BlendPredictor if manifest.kind == "default" else _PaperPredictor
+    predictor = predictor_class(model, network, hours)
+    used = _sources_used(manifest.kind, network)
+    position = np.concatenate([sources.position for sources in used])
+    reporting = {
+        pollutant: ~np.isnan(np.concatenate([sources.values[pollutant][:, hours] for sources in used]))
+        for pollutant in manifest.pollutants
+    }
+    shape = (len(points), len(hours))
     result = MapEstimates(
-        {name: np.empty(shape, np.float32) for name in pollutants},
-        {name: np.empty(shape, np.int16) for name in pollutants},
-        np.empty(len(points), np.float32),
+        values={pollutant: np.empty(shape, np.float32) for pollutant in manifest.pollutants},
+        sources={pollutant: np.empty(shape, np.int16) for pollutant in manifest.pollutants},
+        density=np.empty(len(points), np.float32),
     )
-    for rows in _passes(points, len(position), len(hours)):
-        within_reach = (squared_distances(points[rows], position) <= reach_km**2).astype(np.float32)
+    for rows in _batches(points, len(position), len(hours)):
+        within_radius = (squared_distances(points[rows], position) <= radius_km**2).astype(np.float32)
         result.density[rows] = sensor_density(points[rows], network.nodes.position)
-        for name, log_value in server.at(points[rows]).items():
-            result.sources[name][rows] = count = within_reach @ reporting[name]
-            result.values[name][rows] = np.where(count > 0, np.expm1(np.maximum(log_value, 0)), np.nan)
+        for pollutant, log_value in predictor.at(points[rows]).items():
+            count = within_radius @ reporting[pollutant]
+            value = np.expm1(np.maximum(log_value, 0))
+            result.sources[pollutant][rows] = count
+            result.values[pollutant][rows] = np.where(count > 0, value, np.nan)
     return result
 
 
-def _passes(points: Floats, sources: int, hours: int) -> Iterator[Ints]:
-    """In strips a kilometre wide, so that a pass's points share their roads."""
+def _sources_used(kind: MapKind, network: Network) -> list[Sources]:
+    return {
+        "default": [network.stations, network.screened_nodes],
+        "station": [network.stations],
+        "sensor": [network.nodes],
+        "both": [network.stations, network.nodes],
+    }[kind]
+
+
+def _batches(points: Floats, sources: int, hours: int) -> Iterator[Ints]:
+    """In strips a kilometre wide, so that a batch's points share their roads."""
     order = np.lexsort([points[:, 1], np.floor(points[:, 0])])
-    size = max(min(PAIRS_A_PASS // sources, CELLS_A_PASS // hours), 1)
+    size = max(min(PAIRS_PER_BATCH // sources, CELLS_PER_BATCH // hours), 1)
     return (order[start : start + size] for start in range(0, len(order), size))
 
 
-def _check_roads(model: MapModel, network: Network) -> None:
-    given = {"roads": network.roads is not None, "traffic": bool(network.roads and network.roads.traffic)}
-    for name, present in given.items():
-        if present != getattr(model.manifest, name):
-            advice = f"without {name}: leave out" if present else f"with {name}: give"
-            raise InputError(f"the model was trained {advice} --{name}")
+def _check_input(name: str, given: bool, trained_with: bool) -> None:
+    if given and not trained_with:
+        raise InputError(f"the model was trained without {name}: leave out --{name}")
+    if trained_with and not given:
+        raise InputError(f"the model was trained with {name}: give --{name}")
 
 
-class _Graphs:
+class _MapGraphs:
     def __init__(self, model: MapModel) -> None:
         self.sessions = {name: open_graph(data) for name, data in model.graphs.items()}
 
@@ -78,52 +95,71 @@ class _Graphs:
         return outputs
 
 
-class _BlendServer:
+class _BlendPredictor:
     def __init__(self, model: MapModel, network: Network, hours: Ints) -> None:
-        self._graphs, self._hours, self._stations = _Graphs(model), hours, network.stations
-        self._survey = Survey(network, np.array(model.manifest.sites))
-        surveyed = self._survey.at(self._stations.position, np.arange(len(network.time)))
-        self._blends = {name: Blend(self._stations, name, surveyed[name]) for name in model.manifest.pollutants}
-        at_stations = self._blended(self._stations.position) if self._stations.names else {}
-        self._misses = {name: self._stations.values[name][:, hours] - values for name, values in at_stations.items()}
+        stations = network.stations
+        self._graphs = _MapGraphs(model)
+        self._hours = hours
+        self._station_position = stations.position
+        self._local = LocalFeatures(network, np.array(model.manifest.sites))
+        local = self._local.at(stations.position, network.all_hours)
+        self._blends = {name: Blend(stations, name, local[name]) for name in model.manifest.pollutants}
+        self._residuals: dict[str, Floats] = {}
+        if stations.names:
+            for pollutant, blended in self._blended(stations.position).items():
+                self._residuals[pollutant] = stations.values[pollutant][:, hours] - blended
 
     def at(self, points: Floats) -> dict[str, Floats]:
-        """The map is drawn to each station's own value close by, for there the truth is known."""
+        """The blend, plus Σ weight × station's residual / max(Σ weight, 1): beside a station, the truth is known."""
         blended = self._blended(points)
-        pull = kernel(squared_distances(points, self._stations.position), STATION_PULL_KM)
-        for name, miss in self._misses.items():
-            blended[name] += pull @ np.nan_to_num(miss) / np.maximum(pull @ ~np.isnan(miss), 1)
+        weights = exponential_kernel(squared_distances(points, self._station_position), RESIDUAL_LENGTH_SCALE_KM)
+        for pollutant, residual in self._residuals.items():
+            total_weight = weights @ ~np.isnan(residual)
+            blended[pollutant] += weights @ np.nan_to_num(residual) / np.maximum(total_weight, 1)
         return blended
 
     def _blended(self, points: Floats) -> dict[str, Floats]:
-        surveyed, blended = self._survey.at(points, self._hours), {}
-        for name, blend in self._blends.items():
-            values = self._run(name, blend.inputs(points, self._hours, surveyed[name]))
-            if (no_station := np.isnan(values)).any() and (
-                alone := f"{name}_without_stations"
-            ) in self._graphs.sessions:
-                values = np.where(no_station, self._run(alone, without_stations(surveyed[name])), values)
-            blended[name] = values
+        local = self._local.at(points, self._hours)
+        blended = {}
+        for pollutant, blend in self._blends.items():
+            values = self._run(pollutant, blend.inputs(points, self._hours, local[pollutant]))
+            no_station = np.isnan(values)
+            fallback = graph_without_stations(pollutant)
+            if no_station.any() and fallback in self._graphs.sessions:
+                from_nodes = self._run(fallback, without_stations(local[pollutant]))
+                values = np.where(no_station, from_nodes, values)
+            blended[pollutant] = values
         return blended
 
-    def _run(self, graph: str, inputs: Inputs) -> Floats:
+    def _run(self, graph: str, inputs: Features) -> Floats:
         shape = inputs["base"].shape
         feed = {name: np.broadcast_to(values, shape).ravel() for name, values in inputs.items()}
         return self._graphs.run(graph, feed)[0].reshape(shape)
 
 
-class _PaperServer:
+class _PaperPredictor:
     def __init__(self, model: MapModel, network: Network, hours: Ints) -> None:
-        self._graphs, self._manifest, self._network, self._hours = _Graphs(model), model.manifest, network, hours
+        self._graphs = _MapGraphs(model)
+        self._manifest = model.manifest
+        self._network = network
+        self._hours = hours
         if model.manifest.kind != "station":
-            histories = Histories(network, model.manifest.reading_step_ms)
-            readings = (histories.of(np.array(row), hours) for row in [*range(len(network.nodes.names)), -1])
-            self._codes = np.array([np.column_stack(self._graphs.run("encoder", {"readings": r})) for r in readings])
+            self._codes = self._encode_nodes()
+
+    def _encode_nodes(self) -> Floats:
+        """[node, hour, code], with a last row for a node that is missing."""
+        histories = NodeHistories(self._network, self._manifest.reading_step_ms)
+        codes = []
+        for row in [*range(len(self._network.nodes.names)), -1]:
+            readings = histories.of(np.array(row), self._hours)
+            codes.append(np.column_stack(self._graphs.run("encoder", {"readings": readings})))
+        return np.array(codes)
 
     def at(self, points: Floats) -> dict[str, Floats]:
         plain, nodes = plain_inputs(self._network, self._manifest.kind, points, self._hours)
-        shape, feed = plain.shape[:2], {"plain": plain}
+        shape = (len(points), len(self._hours))
+        feed = {"plain": plain}
         if nodes.size:
-            feed["codes"] = self._codes[nodes, np.arange(shape[1])[:, None]]
+            feed["codes"] = self._codes[nodes, np.arange(len(self._hours))[:, None]]
         outputs = self._graphs.run("engine", {name: each.reshape(np.prod(shape), -1) for name, each in feed.items()})
         return {name: outputs[POLLUTANTS.index(name)].reshape(shape) for name in self._manifest.pollutants}

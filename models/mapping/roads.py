@@ -7,14 +7,14 @@ import numpy as np
 
 from firmware_bridge.block import Floats, Ints
 from firmware_bridge.errors import InputError
-from models.mapping.geometry import Plane, kernel, squared_distances
+from models.mapping.geometry import Plane, exponential_kernel, squared_distances
 
 FEATURES = ("roads", "major_roads", "traffic")
-KERNEL_KM = 0.1
+LENGTH_SCALE_KM = 0.1  # as in the paper
 CUTOFF_KM = 0.7  # the weight there is under 0.001
-PIECE_KM = 0.025
-TILE_KM = 0.25
-MOST_KM = 100_000
+PIECE_KM = 0.025  # short beside the length scale, so that a piece can count as a point
+TILE_KM = 0.25  # the points of one tile share a search for nearby pieces
+MOST_KM = 100_000  # bounds the memory that the pieces take
 MAJOR_CLASS = 3  # functional classes run from 1, a residential street, to 5, a motorway
 
 
@@ -27,7 +27,7 @@ class Road:
 
 @dataclass(frozen=True)
 class Traffic:
-    row_of: dict[str, int]
+    row_of: dict[str, int]  # by the road's name
     jam: Floats  # [road, hour of the network], 0 to 10
 
 
@@ -36,18 +36,25 @@ class Roads:
 
     def __init__(self, roads: Sequence[Road], plane: Plane, traffic: Traffic | None) -> None:
         lines = [line for road in roads for line in road.lines]
-        owner = np.repeat(np.arange(len(roads)), [len(road.lines) for road in roads])
-        line = np.repeat(np.arange(len(lines)), [len(vertices) for vertices in lines])
-        vertices, joined = plane.project(np.concatenate(lines)), line[1:] == line[:-1]
-        middle, length, edge = _cut(vertices[:-1][joined], vertices[1:][joined])
-        order = np.argsort(middle[:, 0])
-        road, length = owner[line[1:][joined][edge[order]]], length[order]
-        grade = np.array([each.functional_class for each in roads])[road]
+        road_of_line = np.repeat(np.arange(len(roads)), [len(road.lines) for road in roads])
+        line_of_vertex = np.repeat(np.arange(len(lines)), [len(line) for line in lines])
+        vertices = plane.project(np.concatenate(lines))
+        is_edge = line_of_vertex[1:] == line_of_vertex[:-1]
+        road_of_edge = road_of_line[line_of_vertex[1:][is_edge]]
+
+        middle, length, edge = _cut(vertices[:-1][is_edge], vertices[1:][is_edge])
+        west_to_east = np.argsort(middle[:, 0])
+        road_of_piece = road_of_edge[edge[west_to_east]]
+        length = length[west_to_east]
+        functional_class = np.array([road.functional_class for road in roads])[road_of_piece]
+        major_length = np.where(functional_class >= MAJOR_CLASS, length, 0)
+        jam_rows = traffic.row_of if traffic else {}
+
         self.traffic = traffic
-        self._position = np.asfortranarray(middle[order])
-        self._lengths = np.column_stack([length, length * (grade >= MAJOR_CLASS)]).astype(np.float32)
-        self._load = (length * grade).astype(np.float32)
-        self._jam_row = np.array([traffic.row_of.get(each.name, -1) if traffic else -1 for each in roads])[road]
+        self._position = np.asfortranarray(middle[west_to_east])
+        self._lengths = np.column_stack([length, major_length]).astype(np.float32)
+        self._load = (length * functional_class).astype(np.float32)
+        self._jam_row = np.array([jam_rows.get(road.name, -1) for road in roads])[road_of_piece]
 
     def features(self, points: Floats, hours: Ints) -> dict[str, Floats]:
         """log(1 + the paper's feature), as [point, 1], or [point, hour] for traffic."""
@@ -56,16 +63,19 @@ class Roads:
         for tile in _tiles(points):
             near = self._near(points[tile])
             squared = squared_distances(points[tile], self._position[near])
-            weights = kernel(squared, KERNEL_KM) * (squared < CUTOFF_KM**2)
+            weights = exponential_kernel(squared, LENGTH_SCALE_KM) * (squared < CUTOFF_KM**2)
             lengths[tile] = weights @ self._lengths[near]
             if self.traffic:
                 rows = self._jam_row[near]
                 load = np.where(rows >= 0, self._load[near], 0)
                 traffic[tile] = weights @ (self.traffic.jam[np.ix_(rows, hours)] * load[:, None])
-        return dict(zip(FEATURES, map(np.log1p, (lengths[:, :1], lengths[:, 1:], traffic)), strict=True))
+        all_roads, major_roads = np.hsplit(lengths, 2)
+        return {"roads": np.log1p(all_roads), "major_roads": np.log1p(major_roads), "traffic": np.log1p(traffic)}
 
     def _near(self, points: Floats) -> Ints:
-        (west, south), (east, north) = points.min(axis=0) - CUTOFF_KM, points.max(axis=0) + CUTOFF_KM
+        """The pieces within the cutoff of the rectangle around these points."""
+        west, south = points.min(axis=0) - CUTOFF_KM
+        east, north = points.max(axis=0) + CUTOFF_KM
         first, last = np.searchsorted(self._position[:, 0], [west, east])
         northing = self._position[first:last, 1]
         near: Ints = first + np.flatnonzero((northing > south) & (northing < north))
@@ -79,11 +89,15 @@ def _cut(start: Floats, end: Floats) -> tuple[Floats, Floats, Ints]:
         raise InputError(f"the roads are {length.sum():,.0f} km long, over the {MOST_KM:,} allowed; crop them")
     count = np.ceil(length / PIECE_KM).astype(int)
     edge = np.repeat(np.arange(len(count)), count)
-    along = (np.arange(len(edge)) - (np.cumsum(count) - count)[edge] + 0.5) / count[edge]
-    return start[edge] + along[:, None] * (end - start)[edge], length[edge] / count[edge], edge
+    first_piece = np.cumsum(count) - count
+    along = (np.arange(len(edge)) - first_piece[edge] + 0.5) / count[edge]
+    middle = start[edge] + along[:, None] * (end - start)[edge]
+    return middle, length[edge] / count[edge], edge
 
 
 def _tiles(points: Floats) -> list[Ints]:
+    """The indices of the points, grouped by tile."""
     cell = np.floor(points / TILE_KM)
     order = np.lexsort(cell.T)
-    return np.split(order, np.flatnonzero(np.diff(cell[order], axis=0).any(axis=1)) + 1)
+    tile_changes = np.diff(cell[order], axis=0).any(axis=1)
+    return np.split(order, np.flatnonzero(tile_changes) + 1)

@@ -50,6 +50,7 @@ def error_of_stations_alone(city, spots=SPOTS):
     return log_error(city, pd.DataFrame({"pm10": np.repeat(mean, len(spots))}), spots)
 
 
+@pytest.mark.slow
 def test_krakow_default_beats_the_nearest_station(aqgate, shared):
     folder = shared / "data/network/krakow"
     files = [folder / "nodes.csv.gz", "--reference", folder / "reference.csv", "--locations", folder / "locations.csv"]
@@ -156,6 +157,7 @@ def test_roads_and_traffic_put_the_kerb_on_the_map(tmp_path, aqgate, train, pred
 
 
 @pytest.mark.parametrize("kind", ["station", "sensor", "both"])
+@pytest.mark.slow
 def test_the_papers_networks_learn_the_city(tmp_path, train, predict, kind):
     pytest.importorskip("torch")
     city = City(tmp_path, stations=12, with_traffic=True)
@@ -201,6 +203,7 @@ def test_another_place_on_earth_gives_the_same_map(city, train, predict, lat, lo
     assert there.lat.mean() == pytest.approx(here.lat.mean() * lat)
 
 
+@pytest.mark.slow
 def test_predicting_imports_no_extra(city, train):
     words = ["map", "predict", *city.files(), *train(city), "--grid", "9x9", "--out", city.folder / "map.html"]
     blocked = "import sys; sys.modules.update(dict.fromkeys(['onnx', 'torch', 'scipy', 'sklearn', 'pandas']))"
@@ -231,7 +234,7 @@ def test_bad_options_name_their_cause_and_write_nothing(city, aqgate, train, mon
     assert {path: path.read_bytes() for path in city.folder.iterdir()} == before
 
 
-def test_smoke_that_several_nodes_see_is_not_tamed_away(city, train, predict):
+def test_smoke_that_several_nodes_see_is_not_clipped_away(city, train, predict):
     """Thirty times the usual, over a corner without stations, after training on ordinary air."""
     model = train(city)
     away = {name: np.hypot(*(place - [5, 5])) for name, place in city.places.items()}

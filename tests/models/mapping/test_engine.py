@@ -9,11 +9,12 @@ from firmware_bridge.block import Block
 from firmware_bridge.times import HOUR, MINUTE
 from models.mapping.evaluate import evaluate, held_out
 from models.mapping.geometry import Plane, sensor_density
-from models.mapping.model import MapModel, train
+from models.mapping.model import MapModel
 from models.mapping.network import build_network
-from models.mapping.paper import Histories, nearest_stations, plain_inputs
+from models.mapping.paper import NodeHistories, nearest_stations, plain_inputs
 from models.mapping.predict import estimate
 from models.mapping.roads import Road, Roads, Traffic
+from models.mapping.train import train
 from tests.support.map_city import degrees
 
 HOURS = 30
@@ -39,7 +40,7 @@ def stations():
     return np.random.default_rng(1).uniform(10, 40, (7, HOURS))
 
 
-@pytest.mark.parametrize("kind", ["default", "both"])
+@pytest.mark.parametrize("kind", ["default", pytest.param("both", marks=pytest.mark.slow)])
 def test_a_left_out_station_touches_neither_inputs_nor_training(stations, kind):
     if kind != "default":
         pytest.importorskip("torch")
@@ -49,7 +50,7 @@ def test_a_left_out_station_touches_neither_inputs_nor_training(stations, kind):
     np.testing.assert_equal(after, before)
 
 
-@pytest.mark.parametrize(("kind", "least"), [("default", 0.7), ("station", 0.5)])
+@pytest.mark.parametrize(("kind", "least"), [("default", 0.7), pytest.param("station", 0.5, marks=pytest.mark.slow)])
 def test_training_never_shows_a_station_its_own_value(kind, least):
     """Stations of pure noise cannot be told from one another; a model that had seen its own would trust the nearest."""
     if kind != "default":
@@ -67,10 +68,10 @@ def test_scores_are_means_over_stations_of_hand_sums():
     network = line_network(stations)
     network = replace(network, stations=replace(network.stations, position=np.array([[0, 0], [1, 0], [3.0, 0]])))
     scores = evaluate(network, [], len)["pm10"]
-    assert scores["nearest"]["mae"] == pytest.approx((10 + 10 + 30) / 3)
-    assert scores["nearest"]["msle"] == pytest.approx(np.mean(np.log([11 / 21, 21 / 11, 51 / 21]) ** 2), rel=1e-5)
-    last = next(row for row in scores["idw"]["by_station"] if row["station"] == "s2")
-    assert (last["hours"], last["mae"]) == (HOURS - 5, pytest.approx(50 - (10 / 9 + 20 / 4) / (1 / 9 + 1 / 4)))
+    assert scores["nearest"].mae == pytest.approx((10 + 10 + 30) / 3)
+    assert scores["nearest"].msle == pytest.approx(np.mean(np.log([11 / 21, 21 / 11, 51 / 21]) ** 2), rel=1e-5)
+    last = next(row for row in scores["idw"].by_station if row.station == "s2")
+    assert (last.hours, last.mae) == (HOURS - 5, pytest.approx(50 - (10 / 9 + 20 / 4) / (1 / 9 + 1 / 4)))
 
 
 def test_the_five_nearest_skip_the_silent(stations):
@@ -84,17 +85,18 @@ def test_the_five_nearest_skip_the_silent(stations):
 
 def test_a_history_is_sixteen_readings_that_end_with_the_hour(stations):
     network = line_network(stations, np.arange(1.0, 25)[None], 5 * MINUTE)
-    first, second = np.expm1(Histories(network, 5 * MINUTE).of(np.array([0, 0]), np.arange(2))[:, 0])
+    first, second = np.expm1(NodeHistories(network, 5 * MINUTE).of(np.array([0, 0]), np.arange(2))[:, 0])
     assert first == pytest.approx([np.nan] * 4 + list(range(1, 13)), rel=1e-5, nan_ok=True)
     assert second == pytest.approx(range(9, 25), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_onnx_gives_what_pytorch_gave(stations):
     pytest.importorskip("torch")
-    from models.mapping.fit_paper import train_engine
+    from models.mapping.fit_paper import train_network
 
     network, hours = line_network(stations, np.random.default_rng(3).uniform(5, 50, (4, HOURS))), np.arange(HOURS)
-    engine, point = train_engine(network, "both", HOUR), np.array([[0.3, 0.2]])
+    engine, point = train_network(network, "both", HOUR), np.array([[0.3, 0.2]])
     model = MapModel(train(network, "default").manifest.model_copy(update={"kind": "both"}), engine.graphs())
     plain, nodes = plain_inputs(network, "both", point, hours)
     served = estimate(model, network, point, hours, np.inf).values

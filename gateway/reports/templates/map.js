@@ -270,6 +270,6 @@ for (const name in data.values) {
 $("#hour").max = time.length - 1;
 $("#timeline").hidden = time.length === 1;
 [$("#span").firstChild.textContent, $("#span").lastChild.textContent] = [stamp(time[0]), stamp(time.at(-1))];
-$("#note").textContent = `Markers are readings; the rest is a model's estimate, up to ${data.reach} km from one. A fire or a busy road between markers may not show.`;
+$("#note").textContent = `Markers are readings; the rest is a model's estimate, up to ${data.radius} km from one. A fire or a busy road between markers may not show.`;
 new ResizeObserver(redraw).observe($("main"));
 showAll();
