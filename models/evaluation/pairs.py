@@ -9,7 +9,7 @@ import numpy as np
 from firmware_bridge.block import Block, Floats, Ints, Mask, join
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import senses
-from firmware_bridge.means import COMPLETE_SHARE, coarsen
+from firmware_bridge.means import COMPLETE_SHARE, coarsen, every, whole_periods
 from firmware_bridge.times import HOUR, duration_text, format_time
 from models.calibration.folder import Calibration
 from models.estimates import Outcome
@@ -132,16 +132,14 @@ class Pairing:
         return period
 
     def _means(self, blocks: Iterable[Block], period: int) -> Iterator[Block]:
-        """A block may end within a period, so its last period waits for the next block."""
-        held: list[Block] = []
-        for block in blocks:
-            nearest = period // 2 if block.duration.min() >= period else 0
-            block = join([*held, replace(block, time=block.time - self._phase + nearest)])
-            last = int(block.time[-1]) // period * period
-            held = [block.windows(block.time >= last)]
-            if block.time[0] < last:
-                yield coarsen(block.windows(block.time < last), period, COMPLETE_SHARE)
-        yield coarsen(held[0], period, COMPLETE_SHARE)
+        aligned = (self._aligned(block, period) for block in blocks)
+        for block in whole_periods(aligned, every(period)):
+            yield coarsen(block, period, COMPLETE_SHARE)
+
+    def _aligned(self, block: Block, period: int) -> Block:
+        """Shifted so that periods begin on the clock's own. A row as long as a period goes to the nearest one."""
+        to_nearest = period // 2 if block.duration.min() >= period else 0
+        return replace(block, time=block.time - self._phase + to_nearest)
 
     def _of_node(self, means: Block, row: int, reference: Floats, period: int) -> Pairs:
         node, time = means.nodes[row], means.time + self._phase
