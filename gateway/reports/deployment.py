@@ -15,7 +15,7 @@ from gateway.daemon.clock import Clock
 from gateway.outputs import output_file
 from gateway.reports import page
 from gateway.reports.page import Html, TextTable
-from gateway.reports.tally import Spell, Tally
+from gateway.reports.tally import NO_ESTIMATE, Spell, Tally
 from gateway.store import queries
 from gateway.store.schema import FILE_NAME
 
@@ -32,6 +32,7 @@ def write_report(settings: Settings, node: str, start: int | None, end: int | No
     with queries.opened(settings.state_dir) as database:
         for time, reading in queries.readings(database, [node], *asked):
             tally.add(time, reading)
+        tally.close_day()
         if not tally.whole:
             nodes = ", ".join(queries.latest(database)) or "none"
             raise InputError(f"the store has no reading of {node} in that period; its nodes are {nodes}")
@@ -65,8 +66,10 @@ def _overview(tally: Tally, whole: Spell, start: int, end: int) -> Iterator[Html
     )
     rows = []
     for target, states in tally.states.items():
-        length, total, _, _ = np.sum([[0.0] * 4, *tally.days[target].values()], axis=0)
-        means = [sums[1] / sums[0] for sums in tally.days[target].values() if sums[0] >= COMPLETE_SHARE * DAY]
+        daily = tally.days[target].values()
+        length = sum(day.length for day in daily)
+        total = sum(day.length * day.value for day in daily)
+        means = [day.value for day in daily if day.length >= COMPLETE_SHARE * DAY]
         figures = f"{total / length:.1f}" if length else "", f"{max(means):.1f}" if means else ""
         shares = (_percent(states[state], states.total()) for state in ("ok", "watch", "drifted", "no value"))
         rows.append([target, _percent(length, end - start), *figures, *shares])
@@ -110,8 +113,8 @@ def _chart(tally: Tally, days: range) -> Html:
             len(targets) + 1, sharex=True, squeeze=False, height_ratios=[2] * len(targets) + [1]
         )[:, 0]
         for axes, target in zip(above, targets, strict=True):
-            length, *sums = np.array([tally.days[target].get(day, [0.0] * 4) for day in days]).T
-            value, low, high = sums / np.where(length >= COMPLETE_SHARE * DAY, length, np.nan)
+            length, *means = np.array([tally.days[target].get(day, NO_ESTIMATE) for day in days]).T
+            value, low, high = np.where(length >= COMPLETE_SHARE * DAY, means, np.nan)
             axes.fill_between(dates, low, high, color="#1f5fa8", alpha=0.15, linewidth=0)
             axes.plot(dates, value, ".-", color="#1f5fa8", linewidth=1, markersize=3)
             axes.set(title=target, ylabel="µg/m³", ylim=(0, None))

@@ -2,9 +2,14 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+import numpy as np
+
+from firmware_bridge.block import Block
 from firmware_bridge.fields import TARGETS
-from firmware_bridge.times import DAY, SECOND
+from firmware_bridge.means import coarsen
+from firmware_bridge.times import DAY, SECOND, DayNumber, Duration, Time
 from gateway.store.queries import Content
 
 
@@ -13,6 +18,30 @@ class Spell:
     first: int
     last: int = 0
     length: int = 0
+
+
+class MeanEstimate(NamedTuple):
+    """A value and the ends of its interval, over a length of time."""
+
+    length: Duration
+    value: float
+    low: float
+    high: float
+
+
+NO_ESTIMATE = MeanEstimate(0, np.nan, np.nan, np.nan)
+
+
+def _daily_mean(windows: dict[Time, MeanEstimate]) -> MeanEstimate:
+    """Of one day's windows, each weighted by its length."""
+    length, *series = np.array(list(windows.values()), float).T
+    weight = length / length.mean()
+    fields = {name: (values * weight)[None] for name, values in zip(("value", "low", "high"), series, strict=True)}
+    block = Block(
+        ("",), np.array(list(windows)), np.array([int(length.min())]), np.ones((1, len(windows)), int), fields
+    )
+    means = coarsen(block, DAY).fields
+    return MeanEstimate(int(length.sum()), means["value"].item(), means["low"].item(), means["high"].item())
 
 
 @dataclass
@@ -25,8 +54,14 @@ class Tally:
     flags: dict[str, Spell] = field(default_factory=dict)
     calibrations: dict[tuple[str, str, str], Spell] = field(default_factory=dict)  # by target, id and basis
     states: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # by target
-    # By target and day: the time with a value, and the time-weighted sums of the value and of its interval's ends.
-    days: dict[str, dict[int, list[float]]] = field(default_factory=lambda: defaultdict(dict))
+    days: dict[str, dict[DayNumber, MeanEstimate]] = field(default_factory=lambda: defaultdict(dict))  # by target
+    _open_day: dict[str, dict[Time, MeanEstimate]] = field(default_factory=lambda: defaultdict(dict))
+
+    def close_day(self) -> None:
+        """Moves the latest day's windows into `days`. Call it after the last reading."""
+        for target, windows in self._open_day.items():
+            self.days[target][min(windows) // DAY] = _daily_mean(windows)
+        self._open_day.clear()
 
     def add(self, time: int, reading: Content) -> None:
         length = reading["seconds"] * SECOND
@@ -36,6 +71,8 @@ class Tally:
             spell.last, spell.length = time + length, spell.length + length
             return spell
 
+        if time // DAY not in self.heard:
+            self.close_day()
         if self.whole:
             self.longest_gap = max(self.longest_gap, (time - self.whole.last, self.whole.last))
         self.whole = longer(self.whole)
@@ -49,6 +86,6 @@ class Tally:
             if estimate["value"] is not None:
                 key = target, estimate["calibration"], estimate["basis"]
                 self.calibrations[key] = longer(self.calibrations.get(key))
-                sums = self.days[target].setdefault(time // DAY, [0.0] * 4)
-                for index, number in enumerate((1, estimate["value"], estimate["low"], estimate["high"])):
-                    sums[index] += number * length
+                self._open_day[target][time] = MeanEstimate(
+                    length, estimate["value"], estimate["low"], estimate["high"]
+                )
