@@ -1,10 +1,15 @@
-"""Serial ports, drained in bulk: waking for each line would cost four times the CPU."""
+"""Serial ports, drained in bulk: waking for each line would cost four times the CPU.
+
+Decoding is what costs, so it waits for a drain. The bytes are collected more often than that, as the baud rate demands,
+so that the kernel's buffer cannot overflow however suddenly a quiet node begins to talk.
+"""
 
 import asyncio
 import errno
 import os
 import select
 import termios
+from dataclasses import dataclass, field
 from functools import partial
 
 import serial
@@ -16,15 +21,16 @@ from firmware_bridge.transports.port import Port
 from firmware_bridge.transports.threads import in_thread
 
 TTY_BUFFER = 4096  # bytes that Linux holds for a port
-READS_A_DRAIN = 8  # so that a flooding port cannot hold up the others
+SAFE_SHARE = 0.7  # of that buffer, which a port at full speed may fill between two collections
+BITS_A_BYTE = 10  # with the start and the stop bit
+READS_A_COLLECTION = 8  # so that a flooding port cannot hold up the others
+MOST_COLLECTED = 64 * 1024  # bytes of one port that wait for a drain
+FLOODED_SECONDS = 0.02  # between collections, while a port outruns its baud rate, as USB can
 REOPEN_SECONDS = 1.0
-# Milliseconds between drains. At 115,200 baud a tty's buffer fills in 355, so the wait grows beyond the usual one only
-# by steps, while every port would still fill a quarter of its buffer at most.
-FLOODED_WAIT: Duration = 20
+# Between drains. The wait is short after a port has opened, so that its first sample comes soon, and grows from there.
 USUAL_WAIT: Duration = 250
 LONGEST_WAIT: Duration = 2000
-DRAINS_A_STEP = 4  # quiet drains before the wait doubles
-DRAINS_AFTER_A_BURST = 20_000  # over an hour, since a node that has burst once will do so again
+WAIT_GROWTH = 1.2
 _CONTROL_CHARACTERS = 6  # their place in the list that termios gives
 _BUSY = "another program holds it; stop that one (it may be the aqgate service)"
 _ADVICE: dict[int | None, str] = {
@@ -35,12 +41,25 @@ _ADVICE: dict[int | None, str] = {
 }
 
 
+@dataclass
+class _OpenPort:
+    port: Port
+    lost: asyncio.Event = field(default_factory=asyncio.Event)
+    collected: bytes = b""
+
+    def pass_on(self) -> None:
+        if self.collected:
+            self.port.received(self.collected)
+            self.collected = b""
+
+
 class SerialLinks:
     def __init__(self) -> None:
         self._poller = select.epoll()
-        self._open: dict[int, tuple[Port, asyncio.Event]] = {}
+        self._open: dict[int, _OpenPort] = {}
         self._wait = USUAL_WAIT
-        self._drains_to_next_step = DRAINS_A_STEP
+        self._fastest_baud = 0
+        self._next_collection: asyncio.TimerHandle | None = None
 
     async def serve(self, port: Port) -> None:
         """Keep the port open until cancelled."""
@@ -56,46 +75,57 @@ class SerialLinks:
 
     def drain(self) -> Duration:
         """Pass on all that has arrived, and say how long to wait until the next drain."""
-        largest_read = 0
-        for descriptor, _ in self._poller.poll(0):
-            port, lost = self._open[descriptor]
-            for _ in range(READS_A_DRAIN):
-                try:
-                    data = os.read(descriptor, TTY_BUFFER)
-                except BlockingIOError:
-                    break
-                except OSError:
-                    data = b""
-                if not data:
-                    port.failed("it was unplugged")
-                    lost.set()
-                    break
-                port.received(data)
-                largest_read = max(largest_read, len(data))
-                if len(data) < TTY_BUFFER - 1:
-                    break
-        return self._next_wait(largest_read)
+        self._collect()
+        for opened in self._open.values():
+            opened.pass_on()
+        self._wait = min(round(WAIT_GROWTH * self._wait), LONGEST_WAIT)
+        return self._wait
 
-    def _next_wait(self, most_bytes: int) -> Duration:
-        self._drains_to_next_step -= 1
-        if most_bytes > TTY_BUFFER // 4:
-            self._wait = USUAL_WAIT
-            self._drains_to_next_step = DRAINS_AFTER_A_BURST
-        elif most_bytes > TTY_BUFFER // 8:
-            self._drains_to_next_step = max(self._drains_to_next_step, DRAINS_A_STEP)
-        elif self._drains_to_next_step <= 0:
-            self._wait = min(2 * self._wait, LONGEST_WAIT)
-            self._drains_to_next_step = DRAINS_A_STEP
-        return FLOODED_WAIT if most_bytes > TTY_BUFFER // 2 else self._wait
+    def _collect(self) -> None:
+        """Empty the kernel's buffers, and come back before any can be full."""
+        if self._next_collection:
+            self._next_collection.cancel()
+        if not self._open:
+            return
+        most_bytes = max((self._read(descriptor) for descriptor, _ in self._poller.poll(0)), default=0)
+        seconds = SAFE_SHARE * TTY_BUFFER * BITS_A_BYTE / self._fastest_baud
+        if most_bytes > TTY_BUFFER // 2:
+            seconds = min(seconds, FLOODED_SECONDS)
+        self._next_collection = asyncio.get_running_loop().call_later(seconds, self._collect)
+
+    def _read(self, descriptor: int) -> int:
+        """Returns how many bytes there were."""
+        opened = self._open[descriptor]
+        total = 0
+        for _ in range(READS_A_COLLECTION):
+            try:
+                data = os.read(descriptor, TTY_BUFFER)
+            except BlockingIOError:
+                break
+            except OSError:
+                data = b""
+            if not data:
+                opened.pass_on()
+                opened.port.failed("it was unplugged")
+                opened.lost.set()
+                break
+            opened.collected += data
+            total += len(data)
+            if len(data) < TTY_BUFFER - 1:
+                break
+        if len(opened.collected) > MOST_COLLECTED:
+            opened.pass_on()
+        return total
 
     async def _hold(self, descriptor: int, port: Port) -> None:
-        lost = asyncio.Event()
-        self._open[descriptor] = port, lost
+        opened = self._open[descriptor] = _OpenPort(port)
         self._poller.register(descriptor, select.EPOLLIN)
         port.opened()
         self._wait = USUAL_WAIT
+        self._fastest_baud = max(self._fastest_baud, port.spec.baud)
+        self._collect()
         try:
-            await lost.wait()
+            await opened.lost.wait()
         finally:
             self._poller.unregister(descriptor)
             del self._open[descriptor]
