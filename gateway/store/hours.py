@@ -15,6 +15,7 @@ from firmware_bridge.flags import Effect, Flag
 from firmware_bridge.means import coarsen
 from firmware_bridge.times import HOUR, Duration, Time
 from firmware_bridge.validity import impossible, valid_values
+from gateway.store import queries
 from gateway.store.windows import blocks
 
 DRIFT_STATES = ("ok", "watch", "drifted")
@@ -30,6 +31,8 @@ class Point(NamedTuple):
     raw: float | None  # the sensor's own signal
     by_white: float | None  # as a share of the windows
     drift: int  # indexes DRIFT_STATES; the worst
+    least: float | None = None  # of the values
+    most: float | None = None
 
 
 def raw_field(reading: dict[str, Any], target: str) -> str | None:
@@ -71,7 +74,23 @@ def mean_points(timed: list[tuple[Time, Point]], step: Duration) -> Iterator[tup
     for column, time in enumerate(means.time.tolist()):
         figures = (float(means.fields[name][0, column]) for name in AVERAGED)
         value, low, high, raw, by_white = (None if isnan(figure) else round(figure, 2) for figure in figures)
-        yield time, Point(value, low, high, raw, by_white, int(drifts[column]))
+        within = [point.value for at, point in timed if time <= at < time + step and point.value is not None]
+        extremes = min(within, default=None), max(within, default=None)
+        yield time, Point(value, low, high, raw, by_white, int(drifts[column]), *extremes)
+
+
+def series(
+    database: sqlite3.Connection, node: str, start: Time, end: Time, step: Duration
+) -> dict[str, list[tuple[Time, Point]]]:
+    """Each target's points. A step no longer than the window gives the readings as they are, invalid ones too."""
+    by_step: dict[tuple[str, Time], list[tuple[Time, Point]]] = {}
+    for time, reading in queries.readings(database, [node], start, end):
+        for target, point in points(reading, for_mean=step > reading["seconds"] * 1000):
+            by_step.setdefault((target, time // step), []).append((time, point))
+    by_target: dict[str, list[tuple[Time, Point]]] = {}
+    for (target, _), timed in by_step.items():
+        by_target.setdefault(target, []).extend(mean_points(timed, step))
+    return by_target
 
 
 def summarise(database: sqlite3.Connection, hours: Iterable[Time]) -> None:
@@ -85,7 +104,9 @@ def summarise(database: sqlite3.Connection, hours: Iterable[Time]) -> None:
         database.execute("DELETE FROM hours WHERE time = ?", [hour])
         for (node, target), timed in series.items():
             for _, mean in mean_points(timed, HOUR):
-                database.execute("INSERT INTO hours VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (hour, node, target, *mean))
+                database.execute(
+                    "INSERT INTO hours VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (hour, node, target, *mean[:6])
+                )
 
 
 def hours_since(database: sqlite3.Connection, seq: int) -> list[int]:

@@ -29,7 +29,7 @@ def of_node(database: sqlite3.Connection, node: str, span: str, now: int) -> dic
     targets = {
         target: {
             "raw_field": latest and raw_field(latest, target),
-            "points": [(time, *mean) for time, mean in mean_points(timed, step)],
+            "points": [(time, *mean[:6]) for time, mean in mean_points(timed, step)],
         }
         for target, timed in by_target.items()
     }
