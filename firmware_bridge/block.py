@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firmware_bridge.flags import Flag
+from firmware_bridge.sensors import PmSensor
 from firmware_bridge.times import Time
 
 Floats = NDArray[np.floating[Any]]
@@ -26,6 +27,7 @@ class Block:
     samples: Ints  # 0 where the node has no window
     fields: dict[str, Floats]  # NaN where missing
     flags: dict[Flag, Mask] = field(default_factory=dict)
+    pm_sensors: dict[str, PmSensor] = field(default_factory=dict)  # by node, where its source names the kind
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -39,6 +41,7 @@ class Block:
             self.samples[:, which],
             {name: values[:, which] for name, values in self.fields.items()},
             {name: raised[:, which] for name, raised in self.flags.items()},
+            self.pm_sensors,
         )
 
     def between(self, start: Time, end: Time) -> "Block":
@@ -63,6 +66,7 @@ class Block:
             pick(self.samples, 0),
             {name: pick(values, np.nan) for name, values in self.fields.items()},
             {name: pick(raised, False) for name, raised in self.flags.items()},
+            self.pm_sensors,
         )
 
 
@@ -85,4 +89,5 @@ def join(blocks: Sequence[Block]) -> Block:
         np.hstack([block.samples for block in blocks]),
         stack([block.fields for block in blocks], np.nan),
         stack([block.flags for block in blocks], False),
+        {node: sensor for block in blocks for node, sensor in block.pm_sensors.items()},
     )

@@ -43,6 +43,7 @@ _FIRST_CHANNELS = {
     **{f"{gas}_{signal}": field for gas in GASES for signal, field in _CELL_SIGNALS.items()},
     "temp_c": Field("temperature", "°C", -60, 85),
     "rh_pct": Field("humidity", "%", 0, 105),  # working sensors overshoot a little in fog
+    "rh_ambient_pct": Field("humidity", "%", 0, 105),  # outside a case that is warmer than the air
     "pressure_hpa": Field("pressure", "hPa", 300, 1100),
     "co2_ppm": Field("co2", "ppm", 100, 50000),
 }

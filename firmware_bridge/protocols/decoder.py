@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection
 
 from firmware_bridge.flags import Flag
+from firmware_bridge.sensors import PmSensor
 
 # Field names, their values, and flags. A plain tuple, because one is made for every line.
 Sample = tuple[tuple[str, ...], Collection[float], tuple[Flag, ...]]
@@ -16,6 +17,7 @@ class Decoder(ABC):
         self.refused = 0  # lines, frames or values
         self.complaint = ""  # why the last one was refused
         self.excerpt = b""  # and how it began
+        self.pm_sensor: PmSensor | None = None  # as far as the format or the messages have shown
         self._pending = b""
 
     @abstractmethod

@@ -10,6 +10,7 @@ from firmware_bridge.flags import Cause, Flag
 from firmware_bridge.protocols.decoder import Decoder, Sample
 from firmware_bridge.protocols.formats import MASSES, PLANTOWER_MODELS
 from firmware_bridge.protocols.keys import KeyMap
+from firmware_bridge.sensors import PmSensor
 
 START = b"\x42\x4d"
 WAKE_AND_STREAM = bytes.fromhex("424de400010174424de100010171")  # another program may have left it asleep or passive
@@ -73,6 +74,7 @@ class PlantowerDecoder(Decoder):
         super().__init__()
         words = PLANTOWER_MODELS[model]
         fields = tuple(word for word in words if word)
+        self.pm_sensor = PmSensor.PLANTOWER
         self._model = model
         self._size = _HEAD_SIZE + 2 * len(words) + _CHECKSUM_SIZE
         self._layout = struct.Struct(f">{_HEAD_SIZE}x" + "".join(map(_struct_code, words)))
