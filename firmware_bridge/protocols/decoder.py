@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
+from typing import NamedTuple
 
 from firmware_bridge.flags import Flag
 from firmware_bridge.sensors import PmSensor
@@ -12,12 +13,21 @@ Sample = tuple[tuple[str, ...], Collection[float], tuple[Flag, ...]]
 EXCERPT_BYTES = 160  # enough to recognise what a node said
 
 
+class Unmapped(NamedTuple):
+    """A key that gives no known field, as the setting that would map it: `FIELDS__<field>=<source>`."""
+
+    field: str
+    source: str
+    is_dropped: bool  # or else it passes through under its own name
+
+
 class Decoder(ABC):
     def __init__(self) -> None:
         self.refused = 0  # lines, frames or values
         self.complaint = ""  # why the last one was refused
         self.excerpt = b""  # and how it began
         self.pm_sensor: PmSensor | None = None  # as far as the format or the messages have shown
+        self.unmapped: dict[str, Unmapped] = {}  # by source
         self._pending = b""
 
     @abstractmethod

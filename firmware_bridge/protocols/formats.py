@@ -1,7 +1,10 @@
-"""What nodes send, as small tables: each Plantower model's words, and the JSON keys of well-known nodes."""
+"""What nodes send, as small tables: each Plantower model's words, and what is peculiar to well-known nodes."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+
+from firmware_bridge.sensors import PmSensor
 
 MASSES = ("pm1_cf1", "pm25_cf1", "pm10_cf1", "pm1_atm", "pm25_atm", "pm10_atm")
 # Particles above that size in 0.1 L.
@@ -24,129 +27,64 @@ PLANTOWER_MODELS: dict[str, tuple[str | None, ...]] = {
 
 
 @dataclass(frozen=True)
-class Source:
-    """Where a field comes from: `value × scale + offset` of a key. Nested keys are joined by dots."""
-
-    key: str
-    scale: float = 1.0
-    offset: float = 0.0
-
-
-@dataclass(frozen=True)
 class JsonFormat:
-    sources: Mapping[str, tuple[Source, ...]] = field(default_factory=dict)  # by field; the first one present counts
+    """The vocabulary reads a node's keys. A format adds only what their names do not say."""
+
     passes_others: bool = False  # a vendor's other keys hold its place and network, which are not ours to publish
+    renames: Mapping[str, str] = field(default_factory=dict)  # a pattern for a key, and the name that it stands for
+    pm_sensor: PmSensor | None = None
+    plantower_signal: str = "raw"  # of a Plantower's mass whose key states none
+    error_marks: tuple[float, ...] = ()
+    channel_prefix: str = ""  # of the keys that only a node with two particle sensors sends
+    ambient_humidity: Callable[[float, Mapping[str, object]], float] | None = None  # from `rh_pct` and the message
+
+    def plain_name(self, key: str) -> str:
+        for pattern, name in self.renames.items():
+            if match := re.fullmatch(pattern, key, re.IGNORECASE):
+                return match.expand(name)
+        return key
+
+    def has_two_channels(self, keys: Iterable[str]) -> bool:
+        return bool(self.channel_prefix) and any(key.startswith(self.channel_prefix) for key in keys)
+
+    def is_error_mark(self, name: str, value: float) -> bool:
+        is_frost = value == -1 and name.startswith("temp_c")
+        return value in self.error_marks and not is_frost
 
 
-Sources = dict[str, tuple[Source, ...]]
+def _outside_airgradient(inside: float, message: Mapping[str, object]) -> float:
+    """The maker's formula for its outdoor case. Over MQTT no model is named, but only indoor ones count PM10."""
+    model = str(message.get("model", ""))
+    is_indoor = not model.startswith("O-") if model else "pm10Count" in message
+    return inside if is_indoor else 1.259 * inside + 7.34
 
 
-def _keys(*keys: str) -> tuple[Source, ...]:
-    return tuple(Source(key) for key in keys)
-
-
-def _json() -> Sources:
-    """A bare pollutant's name is kept for the corrected value, so what a node sends under it is `_raw`."""
-    return {
-        "pm1_raw": _keys("pm1", "pm1.0"),
-        "pm25_raw": _keys("pm25", "pm2.5", "pm2_5"),
-        "pm10_raw": _keys("pm10"),
-        "no2_raw": _keys("no2"),
-        "o3_raw": _keys("o3"),
-        "co_raw": _keys("co"),
-        "so2_raw": _keys("so2"),
-    }
-
-
-def _airgradient() -> Sources:
-    """With two sensors the top-level value is their mean, which would hide a dead one, so the channels come first."""
-    masses = {
-        "pm1_cf1": "pm01Standard",
-        "pm25_cf1": "pm02Standard",
-        "pm10_cf1": "pm10Standard",
-        "pm1_atm": "pm01",
-        "pm25_atm": "pm02",
-        "pm10_atm": "pm10",
-    }
-    return {
-        **{name: _keys(f"channels.1.{key}", key) for name, key in masses.items()},
-        **{f"{name}_b": _keys(f"channels.2.{key}") for name, key in masses.items()},
-        "count_0_3um": _keys("pm003Count"),
-        "temp_c": _keys("atmp"),
-        "rh_pct": _keys("rhum"),
-        "co2_ppm": _keys("rco2"),
-    }
-
-
-def _tasmota() -> Sources:
-    """Tasmota nests each value under the name of its chip."""
-    plantowers = ("PMS5003", "PMS5003T", "PMS3003")
-    weather_chips = ("BME280", "BME680", "SHT3X", "SHT4X", "AM2301", *plantowers)
-
-    def under(chips: tuple[str, ...], key: str) -> tuple[Source, ...]:
-        return tuple(Source(f"{chip}.{key}") for chip in chips)
-
-    return {
-        "pm1_cf1": under(plantowers, "CF1"),
-        "pm25_cf1": under(plantowers, "CF2.5"),
-        "pm10_cf1": under(plantowers, "CF10"),
-        "pm1_atm": under(plantowers, "PM1"),
-        "pm25_atm": under(plantowers, "PM2.5"),
-        "pm10_atm": under(plantowers, "PM10"),
-        "count_0_3um": under(plantowers, "PB0.3"),
-        "temp_c": under(weather_chips, "Temperature"),
-        "rh_pct": under(weather_chips, "Humidity"),
-    }
-
-
-def _airrohr() -> Sources:
-    return {
-        "pm1_atm": _keys("PMS_P0"),
-        "pm25_atm": _keys("PMS_P2"),
-        "pm10_atm": _keys("PMS_P1"),
-        "pm25_raw": _keys("SDS_P2"),
-        "pm10_raw": _keys("SDS_P1"),
-        "temp_c": _keys("BME280_temperature", "SHT3X_temperature", "HTU21D_temperature", "temperature"),
-        "rh_pct": _keys("BME280_humidity", "SHT3X_humidity", "HTU21D_humidity", "humidity"),
-        "pressure_hpa": (Source("BME280_pressure", scale=0.01),),  # from Pa
-    }
-
-
-def _purpleair() -> Sources:
-    masses = {
-        "pm1_cf1": "pm1_0_cf_1",
-        "pm25_cf1": "pm2_5_cf_1",
-        "pm10_cf1": "pm10_0_cf_1",
-        "pm1_atm": "pm1_0_atm",
-        "pm25_atm": "pm2_5_atm",
-        "pm10_atm": "pm10_0_atm",
-    }
-    return {
-        **{name: _keys(key) for name, key in masses.items()},
-        **{f"{name}_b": _keys(f"{key}_b") for name, key in masses.items()},
-        "rh_pct": _keys("current_humidity"),
-        "pressure_hpa": _keys("pressure"),
-        "temp_c": (Source("current_temp_f", scale=5 / 9, offset=-160 / 9),),
-    }
-
-
-def _esphome() -> Sources:
-    """ESPHome sends one value a topic. The key is the sensor's name in `<node>/sensor/<name>/state`."""
-    return {
-        "pm1_raw": _keys("pm_1_0", "pm1"),
-        "pm25_raw": _keys("pm_2_5", "pm2_5", "pm25"),
-        "pm10_raw": _keys("pm_10_0", "pm10"),
-        "rh_pct": _keys("humidity"),
-        "temp_c": _keys("temperature"),
-    }
+def _outside_purpleair(inside: float, _: Mapping[str, object]) -> float:
+    """Outdoors, its humidity tops out near 80 %, which is therefore saturated air."""
+    return inside * 100 / 80
 
 
 JSON_FORMATS = {
-    "json": JsonFormat(_json(), passes_others=True),
-    "airgradient": JsonFormat(_airgradient()),
-    "tasmota": JsonFormat(_tasmota()),
-    "airrohr": JsonFormat(_airrohr()),
-    "purpleair": JsonFormat(_purpleair()),
-    "esphome": JsonFormat(_esphome(), passes_others=True),
+    "json": JsonFormat(passes_others=True),
+    "airgradient": JsonFormat(
+        renames={
+            r"channels\.1\.(pm.*)": r"\1 a",
+            r"channels\.2\.(pm.*)": r"\1 b",
+            "pm003Count": "count_0_3um",
+            "rhumCompensated": "rh_ambient_pct",
+        },
+        pm_sensor=PmSensor.PLANTOWER,
+        plantower_signal="atm",
+        error_marks=(-1, -1000, -1001),
+        channel_prefix="channels.",
+        ambient_humidity=_outside_airgradient,
+    ),
+    "tasmota": JsonFormat(
+        renames={r"(.*\.)CF(1|2\.5|10)": r"\1PM\2 cf1", r".*\.PB0\.3": "count_0_3um"},
+        plantower_signal="atm",
+    ),
+    "airrohr": JsonFormat(plantower_signal="atm", error_marks=(-1, -128)),
+    "purpleair": JsonFormat(pm_sensor=PmSensor.PLANTOWER, ambient_humidity=_outside_purpleair),
+    "esphome": JsonFormat(passes_others=True),
 }
 FORMATS = (*JSON_FORMATS, *PLANTOWER_MODELS)

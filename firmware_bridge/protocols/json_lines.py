@@ -1,35 +1,43 @@
 """One JSON object a line. A bad value costs its field, a bad line costs that line, and both are counted."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from pydantic_core import from_json
 
-from firmware_bridge.fields import LARGEST_VALUE
+from firmware_bridge.fields import FIELDS, LARGEST_VALUE, SECOND_CHANNEL
+from firmware_bridge.flags import Cause, Flag
 from firmware_bridge.protocols.decoder import Decoder, Sample
-from firmware_bridge.protocols.keys import KeyMap
+from firmware_bridge.protocols.keys import MOST_KEYS_REMEMBERED, KeyMap, KeyPlan, KeyReading
+from firmware_bridge.protocols.messages import Label, labelled_values
+from firmware_bridge.vocabulary.units import conversion, evident_unit
 
 LONGEST_LINE = 16384
-DEEPEST_NESTING = 8
 MOST_KEYS = 256
 _LONGEST_NUMBER = 40  # characters, for one that is sent as text
-_LONGEST_PREFIX = 200  # of a nested key
+_HOTTEST_AIR = 60  # °C; a temperature without a unit that passes this is probably in °F
 
 _NUMBERS = {int, float}
-_PRINTF_NON_NUMBER = re.compile(rb"(?<=[:,\[])\s*-?(?:nan|inf|ovf)(?=\s*[,}\]])", re.IGNORECASE)
+# C prints a failed sensor as nan, and a small printf prints nothing for a float.
+_NON_NUMBER = re.compile(rb'(?<=[:,\[])\s*-?(?:nan|inf|ovf)(?=\s*[,}\]])|(?<=":)\s*(?=[,}])', re.IGNORECASE)
+_LAST_COMMA = re.compile(rb",\s*(?=[}\]])")
 _DECIMAL = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*", re.ASCII)
+_CHANNELS = ("pm25_atm", "pm25_atm" + SECOND_CHANNEL)
 
 
 class JsonDecoder(Decoder):
     def __init__(self, keys: KeyMap) -> None:
         super().__init__()
+        self.pm_sensor = keys.preset.pm_sensor
         self._keys = keys
         self._skipping = False  # the rest of an endless line
+        self._opened = b""  # the lines so far of an object that is printed over several
+        self._noted: KeyPlan | None = None
 
     def reset(self) -> None:
         super().reset()
         self._skipping = False
+        self._opened = b""
 
     def feed(self, data: bytes) -> list[Sample]:
         lines = (self._pending + data).replace(b"\r", b"\n").split(b"\n")
@@ -37,7 +45,7 @@ class JsonDecoder(Decoder):
         if self._skipping and lines:
             del lines[0]
             self._skipping = False
-        decoded = map(self.message, filter(None, lines))
+        decoded = map(self._line, filter(None, lines))
         samples = [sample for sample in decoded if sample]
         if len(self._pending) > LONGEST_LINE and not self._skipping:
             self.refuse(f"a line is over {LONGEST_LINE} bytes", self._pending)
@@ -46,47 +54,97 @@ class JsonDecoder(Decoder):
             self._pending = b""
         return samples
 
+    def _line(self, line: bytes) -> Sample | None:
+        """An object over several lines opens with a lone brace, and its inner lines are indented or quoted."""
+        if not self._opened and line != b"{":
+            return self.message(line)
+        if line.startswith((b"{", b"}")) or len(self._opened) + len(line) > LONGEST_LINE:
+            whole = self._opened + line
+            was_open = bool(self._opened)
+            self._opened = b""
+            if line.startswith(b"}"):
+                return self.message(whole)
+            if was_open:
+                self.refuse("an object never ends", whole)
+                return self._line(line)
+        self._opened += line
+        return None
+
     def message(self, text: bytes) -> Sample | None:
         """Decode one whole object, such as a line or an MQTT payload."""
         try:
             content = _parse(text)
-            plan = self._keys.plan(tuple(content))
             values = content.values()
             # The usual line is flat and all numbers, and is checked without a loop in Python.
-            if (
-                plan.verbatim
-                and values
-                and set(map(type, values)) <= _NUMBERS
-                and sum(map(abs, values)) < LARGEST_VALUE
-            ):
-                return plan.fields, values, ()
-            return self._convert(content, text)
+            if values and set(map(type, values)) <= _NUMBERS and sum(map(abs, values)) < LARGEST_VALUE:
+                plan = self._keys.plan(tuple(content))
+                if plan.verbatim:
+                    if plan is not self._noted:
+                        self._note(plan, list(values))
+                    return plan.fields, values, ()
+            return self._convert(labelled_values(content), text)
         except (ValueError, OverflowError) as error:
             self.refuse(str(error), text)
             return None
 
-    def _convert(self, content: dict[str, Any], text: bytes) -> Sample:
-        flat = dict(_flatten(_with_vendor_layouts(content), "", 1))
-        if len(flat) > MOST_KEYS:
+    def _convert(self, row: dict[Label, Any], text: bytes) -> Sample:
+        if len(row) > MOST_KEYS:
             raise ValueError(f"it has over {MOST_KEYS} keys")
-        plan = self._keys.plan(tuple(flat))
-        values = list(flat.values())
-        fields = []
-        numbers = []
-        for position, field, scale, offset, wanted in plan.readings:
-            value = values[position]
-            if wanted and isinstance(value, str) and len(value) < _LONGEST_NUMBER and _DECIMAL.fullmatch(value):
-                value = float(value)
-            if type(value) in _NUMBERS and abs(value) < LARGEST_VALUE:
-                fields.append(field)
-                numbers.append(value * scale + offset)
-            elif wanted and value is not None:
-                self.refuse(f"{field} is not a usable number", text)
-        if plan.dropped:
+        preset = self._keys.preset
+        labels = tuple(row)
+        values = list(row.values())
+        plan = self._keys.plan(labels)
+        self._note(plan, values)
+        found = {}
+        for reading in plan.readings:
+            value = values[reading.position]
+            number = _number(value) if reading.wanted or not isinstance(value, str) else None
+            if number is None and reading.wanted and value is not None:
+                self.refuse(f"{reading.field} is not a usable number", text)
+            if number is None or preset.is_error_mark(reading.field, number):
+                continue
+            if preset.passes_others and _seems_fahrenheit(reading, number):
+                self._keys.doubt_celsius(labels[reading.position].key)
+                return self._convert(row, text)
+            found[reading.field] = _converted(reading, number)
+        if plan.over_limit:
             self.refuse("it has too many different fields", text)
-        if not fields:
+        if not found:
             raise ValueError("none of its keys gives a number for a field")
-        return tuple(fields), numbers, ()
+
+        by_key = {label.key: value for label, value in row.items()}
+        if preset.ambient_humidity and 0 <= found.get("rh_pct", -1) <= FIELDS["rh_pct"].high:
+            found.setdefault("rh_ambient_pct", min(preset.ambient_humidity(found["rh_pct"], by_key), 100))
+        silent = [field for field in _CHANNELS if field not in found] if preset.has_two_channels(by_key) else []
+        flags = (Flag.of(Cause.CHANNEL, silent[0]),) if len(silent) == 1 else ()
+        return tuple(found), found.values(), flags
+
+    def _note(self, plan: KeyPlan, values: list[Any]) -> None:
+        """Remember what a message shows of the node: its sensor, and the numbers that give no known field."""
+        self._noted = plan
+        self.pm_sensor = plan.pm_sensor or self.pm_sensor
+        for position, unmapped in plan.unmapped.items():
+            is_new = unmapped.source not in self.unmapped and len(self.unmapped) < MOST_KEYS_REMEMBERED
+            if is_new and _number(values[position]) is not None:
+                self.unmapped[unmapped.source] = unmapped
+
+
+def _number(value: Any) -> float | None:
+    if isinstance(value, str) and len(value) < _LONGEST_NUMBER and _DECIMAL.fullmatch(value):
+        value = float(value)
+    return value if type(value) in _NUMBERS and abs(value) < LARGEST_VALUE else None
+
+
+def _seems_fahrenheit(reading: KeyReading, number: float) -> bool:
+    """Still larger numbers are glitches, which the range check sees to."""
+    return reading.is_unit_open and reading.field == "temp_c" and _HOTTEST_AIR < number < FIELDS["temp_c"].high
+
+
+def _converted(reading: KeyReading, number: float) -> float:
+    evident = evident_unit(reading.field, number) if reading.is_unit_open else ""
+    if evident and (unit := conversion(reading.field, evident)):
+        return number * unit.factor
+    return number * reading.scale + reading.offset
 
 
 def _parse(text: bytes) -> dict[str, Any]:
@@ -95,11 +153,8 @@ def _parse(text: bytes) -> dict[str, Any]:
     try:
         content = from_json(text)
     except ValueError:
-        # Firmware puts a prompt or noise before the object, and C prints a failed sensor as nan.
-        start = max(text.find(b"{"), 0)
-        mended = _PRINTF_NON_NUMBER.sub(b"NaN", text[start:])
         try:
-            content = from_json(mended)
+            content = from_json(_mended(text))
         except ValueError:
             raise ValueError("it is not JSON") from None
     if not isinstance(content, dict):
@@ -109,23 +164,9 @@ def _parse(text: bytes) -> dict[str, Any]:
     return content
 
 
-def _flatten(content: dict[str, Any] | list[Any], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
-    if depth > DEEPEST_NESTING:
-        raise ValueError(f"it is nested over {DEEPEST_NESTING} deep")
-    for key, value in content.items() if isinstance(content, dict) else enumerate(content):
-        if isinstance(value, dict | list):
-            yield from _flatten(value, f"{prefix}{key}."[:_LONGEST_PREFIX], depth + 1)
-        else:
-            yield f"{prefix}{key}", value
-
-
-def _with_vendor_layouts(content: dict[str, Any]) -> dict[str, Any]:
-    """airrohr lists its values as pairs, and Tasmota names its temperature unit beside them."""
-    pairs = content.get("sensordatavalues")
-    if isinstance(pairs, list):
-        return {str(pair.get("value_type")): pair.get("value") for pair in pairs if isinstance(pair, dict)}
-    if content.get("TempUnit") == "F":
-        for chip in content.values():
-            if isinstance(chip, dict) and type(chip.get("Temperature")) in _NUMBERS:
-                chip["Temperature"] = (chip["Temperature"] - 32) / 1.8
-    return content
+def _mended(text: bytes) -> bytes:
+    """Firmware puts a prompt or padding around the object, and often writes it by hand."""
+    text = text[max(text.find(b"{"), 0) : text.rfind(b"}") + 1]
+    if b'"' not in text:  # as Python prints a dict
+        text = text.replace(b"'", b'"').replace(b"None", b"null")
+    return _LAST_COMMA.sub(b"", _NON_NUMBER.sub(b"NaN", text))

@@ -1,15 +1,33 @@
-"""A node's own key names become fields."""
+"""A node's own key names become fields: by the settings, and otherwise by what the names say."""
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
-from firmware_bridge.fields import ESTIMATE_PARTS, FIELDS, TARGETS
-from firmware_bridge.protocols.formats import JsonFormat, Source
+from firmware_bridge.fields import ESTIMATE_PARTS, FIELDS, SECOND_CHANNEL, TARGETS
+from firmware_bridge.protocols.decoder import Unmapped
+from firmware_bridge.protocols.formats import COUNTS, JsonFormat
+from firmware_bridge.protocols.messages import Label
+from firmware_bridge.sensors import PmSensor
+from firmware_bridge.vocabulary.quantities import (
+    Rank,
+    Term,
+    candidates,
+    pm_sensor,
+    recognise,
+    recognise_all,
+    sensor_named,
+    speaks_of_particles,
+)
+from firmware_bridge.vocabulary.units import Unit, conversion, is_unit, unit_stated
 
 MOST_OTHER_FIELDS = 48  # beside those that aqgate knows by name
-MOST_PLANS = 64  # bounds the memory that a node with ever new keys can take
-PRIVATE = re.compile(r"(^|_)(lat|lon|lng|latitude|longitude)$")  # published only where the settings ask for them
+# These bound the memory that a node with ever new keys can take.
+MOST_PLANS = 64
+MOST_KEYS_REMEMBERED = 256
+# Published only where the settings ask for them.
+PRIVATE = re.compile(r"(^|_)(lat|lon|lng|latitude|longitude)$")
 RESERVED = re.compile(f"time|node|samples|flags|({'|'.join(TARGETS)})(_({'|'.join(ESTIMATE_PARTS)}))?")
 
 
@@ -21,6 +39,7 @@ class KeyReading(NamedTuple):
     scale: float
     offset: float
     wanted: bool  # known or asked for, rather than passing through
+    is_unit_open: bool  # a temperature or a pressure whose unit nothing states
 
 
 class KeyPlan(NamedTuple):
@@ -29,7 +48,9 @@ class KeyPlan(NamedTuple):
     readings: tuple[KeyReading, ...]
     fields: tuple[str, ...]
     verbatim: bool  # the values can be taken as they stand
-    dropped: int  # keys past the limit
+    over_limit: int  # keys for which there is no room
+    unmapped: dict[int, Unmapped]  # by position; of those that pass through, only the ones that look like a known field
+    pm_sensor: PmSensor | None
 
 
 class KeyMap:
@@ -42,45 +63,122 @@ class KeyMap:
         scale: Mapping[str, float] | None = None,
         offset: Mapping[str, float] | None = None,
     ) -> None:
-        self._own: dict[str, tuple[Source, ...]] = {field: (Source(key),) for field, key in (keys or {}).items()}
-        self._preset = preset
+        self.preset = preset
+        self._own = keys or {}
         self._scale = scale or {}
         self._offset = offset or {}
         self._others: set[str] = set()
-        self._plans: dict[tuple[str, ...], KeyPlan] = {}
+        self._earlier: dict[str, Label] = {}  # by key
+        self._in_fahrenheit: set[str] = set()
+        self._plans: dict[tuple[str | Label, ...], KeyPlan] = {}
 
-    def plan(self, keys: tuple[str, ...]) -> KeyPlan:
+    def plan(self, keys: tuple[str | Label, ...]) -> KeyPlan:
         plan = self._plans.get(keys)
         if plan is None:
             if len(self._plans) >= MOST_PLANS:
                 self._plans.clear()
-            plan = self._plans[keys] = self._make_plan(keys)
+            labels = [Label(key, key) if isinstance(key, str) else key for key in keys]
+            plan = self._plans[keys] = self._make_plan(labels)
         return plan
 
-    def _make_plan(self, keys: tuple[str, ...]) -> KeyPlan:
-        """The settings choose their keys first, then the format. Any that are left may pass under their own names."""
-        position = {key.lower(): index for index, key in enumerate(keys)}
-        own, unclaimed = _claim(self._own, list(position))
-        usual, unclaimed = _claim(self._preset.sources, unclaimed)
-        sources = own | {field: source for field, source in usual.items() if field not in self._own}
-        asked_for = set(sources)
-        dropped = 0
-        for key in unclaimed if self._preset.passes_others else ():
-            field = _field_name(key)
-            if field in self._own or PRIVATE.search(field):
+    def doubt_celsius(self, key: str) -> None:
+        """Stop taking that key as °C, since it has given a value that only °F explains."""
+        self._in_fahrenheit.add(key)
+        self._plans.clear()
+
+    def _make_plan(self, labels: list[Label]) -> KeyPlan:
+        """The settings choose their keys first, then the vocabulary. Any that are left may pass under their names."""
+        given = self._given(labels)
+        claimed = {position for field, (position, _) in given.items() if field != "rh_ambient_pct"}
+        free = {position: label for position, label in enumerate(labels) if position not in claimed}
+        known = self._recognised(list(free.values()))
+        sources = dict(given)
+        unmapped = {}
+        over_limit = 0
+        for position, label in free.items():
+            term = known.get(label.key) or Term(_field_name(label.key), rank=Rank.MENTIONED)
+            is_unwanted = label.key not in known and (not self.preset.passes_others or term.field in FIELDS)
+            if PRIVATE.search(term.field):
                 continue
-            if self._admit(field):
-                sources[field] = Source(key)
-            else:
-                dropped += 1
-        readings = sorted(
-            self._reading(position[source.key.lower()], field, source, wanted=field in asked_for or field in FIELDS)
-            for field, source in sources.items()
+            is_dropped = is_unwanted or term.field in self._own or term.field in sources
+            if not is_dropped and not self._admit(term.field):
+                is_dropped = True
+                over_limit += 1
+            if not is_dropped:
+                sources[term.field] = position, term
+            if is_dropped or (label.key not in known and (recognise(label.name) or speaks_of_particles(label.name))):
+                unmapped[position] = self._unmapped(label, {term.field for term in known.values()}, is_dropped)
+        readings = sorted(self._reading(position, term) for position, term in sources.values())
+        takes_every_key = [reading.position for reading in readings] == list(range(len(labels)))
+        is_plain = all(each.scale == 1 and each.offset == 0 and not each.is_unit_open for each in readings)
+        return KeyPlan(
+            readings=tuple(readings),
+            fields=tuple(reading.field for reading in readings),
+            verbatim=takes_every_key and is_plain and self.preset.passes_others,
+            over_limit=over_limit,
+            unmapped=unmapped,
+            pm_sensor=pm_sensor(term for _, term in sources.values()),
         )
-        takes_every_key = [reading.position for reading in readings] == list(range(len(keys)))
-        is_unscaled = all(reading.scale == 1 and reading.offset == 0 for reading in readings)
-        fields = tuple(reading.field for reading in readings)
-        return KeyPlan(tuple(readings), fields, takes_every_key and is_unscaled, dropped)
+
+    def _given(self, labels: list[Label]) -> dict[str, tuple[int, Term]]:
+        """Find the keys that the settings name as `KEY` or `KEY:UNIT`. A scale or an offset replaces a stated unit."""
+        position_of = {label.key.lower(): position for position, label in enumerate(labels)}
+        found = {}
+        for field, source in self._own.items():
+            key, _, unit = source.rpartition(":")
+            if not (key and is_unit(unit)):
+                key = source
+                unit = ""
+            if key.lower() not in position_of:
+                continue
+            label = labels[position_of[key.lower()]]
+            if not unit and field not in self._scale:
+                unit = label.unit or ("" if field in self._offset else unit_stated(label.name, field))
+            sensor = sensor_named(label.name) or self.preset.pm_sensor
+            found[field] = position_of[key.lower()], Term(field, unit, Rank.GIVEN, sensor=sensor)
+        return found
+
+    def _recognised(self, labels: list[Label]) -> dict[str, Term]:
+        """Choose one key for each field. Where a node spreads its keys over messages, the earlier ones compete too."""
+        rivals = {label.key: label for label in labels}
+        if self.preset.passes_others:
+            self._remember(labels)
+            rivals = self._earlier | rivals
+        names = {key: self.preset.plain_name(label.name) for key, label in rivals.items()}
+        terms = {key: self._term(term, rivals[key]) for key, term in recognise_all(names).items()}
+        terms = {key: term for key, term in terms.items() if not term.of_reference and key not in self._in_fahrenheit}
+        if self.preset.has_two_channels(rivals):  # the plain value is their mean, or the survivor's, and hides a fault
+            terms = {key: term for key, term in terms.items() if not term.pollutant or _is_of_a_channel(term)}
+        terms |= {key: Term(name) for key, name in names.items() if name in COUNTS}
+        return {keys[0]: terms[keys[0]] for (_, field), keys in candidates(terms).items() if field not in self._own}
+
+    def _remember(self, labels: list[Label]) -> None:
+        for label in labels:
+            is_new = label.key not in self._earlier and len(self._earlier) < MOST_KEYS_REMEMBERED
+            if is_new and recognise(label.name):
+                self._earlier[label.key] = label
+                self._plans.clear()
+
+    def _term(self, term: Term, label: Label) -> Term:
+        """Add what the message and the format know to what the name says."""
+        term = replace(term.of_a_node(), unit=label.unit or term.unit)
+        if term.field.startswith("pm"):
+            term = replace(term, sensor=term.sensor or self.preset.pm_sensor)
+        if term.field.startswith("pm") and term.sensor == PmSensor.PLANTOWER:
+            term = replace(term, field=term.field.replace("raw", self.preset.plantower_signal))
+        if term.unit and not conversion(term.field, term.unit):
+            return replace(term, rank=Rank.MENTIONED)
+        return term
+
+    def _unmapped(self, label: Label, taken: set[str], is_dropped: bool) -> Unmapped:
+        """Suggest the field that the key seems to hold, if that is free, and otherwise one of the key's own name."""
+        if label.key in self._in_fahrenheit:
+            return Unmapped("temp_c", f"{label.key}:F", is_dropped)
+        term = recognise(self.preset.plain_name(label.name))
+        field = term.of_a_node().field if term else ""
+        if not field or field in taken or field in self._own:
+            field = _field_name(label.key)
+        return Unmapped(field, label.key, is_dropped)
 
     def _admit(self, field: str) -> bool:
         """Let a known field pass, and any other while there is room for it."""
@@ -90,26 +188,28 @@ class KeyMap:
             self._others.add(field)
         return field in self._others
 
-    def _reading(self, position: int, field: str, source: Source, wanted: bool) -> KeyReading:
-        """The settings' scale and offset apply after the format's."""
+    def _reading(self, position: int, term: Term) -> KeyReading:
+        """The settings' scale and offset apply after the conversion of the unit."""
+        field = term.field
+        unit = (conversion(field, term.unit) if term.unit else None) or Unit("")
         scale = self._scale.get(field, 1.0)
         offset = self._offset.get(field, 0.0)
-        return KeyReading(position, field, source.scale * scale, source.offset * scale + offset, wanted)
+        is_settled = bool(term.unit) or term.rank == Rank.GIVEN or field in self._scale or field in self._offset
+        return KeyReading(
+            position=position,
+            field=field,
+            scale=unit.factor * scale,
+            offset=unit.offset * scale + offset,
+            wanted=term.rank > Rank.MENTIONED,
+            is_unit_open=field in ("temp_c", "pressure_hpa") and not is_settled,
+        )
 
 
-def _claim(table: Mapping[str, tuple[Source, ...]], keys: list[str]) -> tuple[dict[str, Source], list[str]]:
-    """Return each field's first source that is among `keys`, and the keys that the table does not mention."""
-    chosen = {}
-    mentioned = set()
-    for field, candidates in table.items():
-        present = [source for source in candidates if source.key.lower() in keys]
-        if present:
-            chosen[field] = present[0]
-        mentioned |= {source.key.lower() for source in present}
-    return chosen, [key for key in keys if key not in mentioned]
+def _is_of_a_channel(term: Term) -> bool:
+    return term.rank == Rank.CHANNEL_A or term.field.endswith(SECOND_CHANNEL)
 
 
 def _field_name(key: str) -> str:
     """Make a name that is safe as a CSV header, in a template and as a metric's label."""
-    name = re.sub(r"[^a-z0-9]+", "_", key[:64]).strip("_")
+    name = re.sub(r"[^a-z0-9]+", "_", key[:64].lower()).strip("_")
     return name if name[:1].isalpha() and not RESERVED.fullmatch(name) else f"sent_{name}"

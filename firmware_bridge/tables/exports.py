@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from firmware_bridge.tables.options import Role
-from firmware_bridge.tables.text import key, slug
+from firmware_bridge.vocabulary.text import key, slug
 
 
 @dataclass(frozen=True)

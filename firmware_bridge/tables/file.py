@@ -19,11 +19,11 @@ from firmware_bridge.tables.numbers import is_number
 from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.rows import Rows
 from firmware_bridge.tables.sources import Body, Chunk, Table
-from firmware_bridge.tables.text import key
-from firmware_bridge.tables.units import POLLUTANTS, is_measured, units_of
 from firmware_bridge.tables.values import Values
 from firmware_bridge.tables.write import FORMULA_STARTS, Coded
 from firmware_bridge.times import DAY, HOUR, Duration
+from firmware_bridge.vocabulary.text import key
+from firmware_bridge.vocabulary.units import POLLUTANTS, is_measured, units_of
 
 MOST_NODES = 10_000
 MOST_FIELDS = 250

@@ -12,8 +12,8 @@ from firmware_bridge.tables.numbers import is_number
 from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.sources import HEAD_ROWS, MOST_COLUMNS, TextRow
 from firmware_bridge.tables.spellings import take_apart
-from firmware_bridge.tables.text import key
 from firmware_bridge.tables.write import Coded
+from firmware_bridge.vocabulary.text import key
 
 _TIME_NAME = re.compile(r".*(time|date|epoch|unix).*|createdat|ts|utc|year")
 _CLOCK = re.compile(r"\s*\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([ap]\.?m\.?)?\s*(z|utc|gmt|[-+][\d:]+)?\s*", re.IGNORECASE)

@@ -10,8 +10,8 @@ from firmware_bridge.tables.exports import Export, identify
 from firmware_bridge.tables.header import Header, marks_end, time_columns
 from firmware_bridge.tables.names import METADATA_HEADERS, ColumnMeaning, Rank, parse_column, recognise
 from firmware_bridge.tables.options import ReadOptions, Role
-from firmware_bridge.tables.text import key, slug
-from firmware_bridge.tables.units import POLLUTANTS, conversion, is_measured
+from firmware_bridge.vocabulary.text import key, slug
+from firmware_bridge.vocabulary.units import POLLUTANTS, conversion, is_measured
 
 _ESTIMATE = re.compile(rf"({'|'.join(TARGETS)})_({'|'.join(ESTIMATE_PARTS)}|basis|cause)")
 _COMPANION = re.compile(r"(.+?)[ _.-]+(qc|qa|qc[ _]flag|flag|status|valid|validity|units?)\s*", re.IGNORECASE)

@@ -8,7 +8,7 @@ from firmware_bridge.errors import InputError
 from firmware_bridge.tables.header import Header
 from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.sources import Body, Chunk, Table, open_table
-from firmware_bridge.tables.text import key
+from firmware_bridge.vocabulary.text import key
 
 
 @contextmanager

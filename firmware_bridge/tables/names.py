@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import FIELDS, GASES, SECOND_CHANNEL
-from firmware_bridge.tables.text import key as key
-from firmware_bridge.tables.text import slug
-from firmware_bridge.tables.units import POLLUTANTS, unit_in_name, unit_spelt
+from firmware_bridge.vocabulary.text import key as key
+from firmware_bridge.vocabulary.text import slug
+from firmware_bridge.vocabulary.units import POLLUTANTS, unit_in_name, unit_spelt
 
 # Columns that are no measurement, each with its usual headers, the likeliest first.
 METADATA_HEADERS = {

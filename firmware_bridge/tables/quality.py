@@ -7,8 +7,8 @@ import numpy as np
 from firmware_bridge.block import Mask
 from firmware_bridge.errors import InputError
 from firmware_bridge.tables.names import ColumnMeaning, Rank
-from firmware_bridge.tables.text import key
 from firmware_bridge.tables.write import Coded
+from firmware_bridge.vocabulary.text import key
 
 _PASSED = {"", "valid", "ok", "good", "true", "yes", "y", "pass", "v", "r", "p", "ratified", "provisional", "verified"}
 _FAILED = {"invalid", "missing", "suspect", "bad", "false", "no", "n", "fail", "failed", "error", "s", "i"}

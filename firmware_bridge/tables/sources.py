@@ -22,8 +22,8 @@ from firmware_bridge.block import Floats, Ints
 from firmware_bridge.errors import InputError
 from firmware_bridge.tables.documents import json_rows, sheet_rows
 from firmware_bridge.tables.options import ReadOptions
-from firmware_bridge.tables.text import key
 from firmware_bridge.tables.write import Coded, coded
+from firmware_bridge.vocabulary.text import key
 
 HEAD_ROWS = 300  # the header is looked for in these
 MOST_COLUMNS = 2000

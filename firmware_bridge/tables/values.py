@@ -17,9 +17,9 @@ from firmware_bridge.tables.numbers import Numbers
 from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.quality import QualityColumn
 from firmware_bridge.tables.sources import Chunk
-from firmware_bridge.tables.text import key
-from firmware_bridge.tables.units import Unit, conversion, is_measured, units_of
 from firmware_bridge.tables.write import Coded
+from firmware_bridge.vocabulary.text import key
+from firmware_bridge.vocabulary.units import Unit, conversion, is_measured, units_of
 
 MISSING_MARKS = (-999, -999.9, -999.99, -9999, -9999.9, -99999, 9999, 99999)
 _MARKS_BELOW_ZERO = (-99, -99.9)  # a gas cell can give these in earnest

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from operator import itemgetter
 from time import monotonic
 
-from firmware_bridge.fields import FIELDS, SECOND_CHANNEL
+from firmware_bridge.fields import FIELDS, SECOND_CHANNEL, senses
 from firmware_bridge.protocols.decoder import EXCERPT_BYTES, Decoder, Sample
 from firmware_bridge.protocols.formats import JSON_FORMATS, PLANTOWER_MODELS, JsonFormat
 from firmware_bridge.protocols.json_lines import JsonDecoder
 from firmware_bridge.protocols.keys import KeyMap
 from firmware_bridge.protocols.plantower import PlantowerDecoder, model_heard
 from firmware_bridge.transports.address import Address
+from firmware_bridge.vocabulary.quantities import recognise, speaks_of_particles
 
 BYTES_A_SECOND = 256 * 1024  # twenty times what 115,200 baud can carry
 BURST_BYTES = 1024 * 1024  # may come at once, after a quiet spell
@@ -111,6 +112,12 @@ class Port:
         setting = f"AQGATE_NODES__{self.spec.name.upper()}__"
         if self.failure:
             return self.failure
+        if unknown := self._unknown_particle_keys():
+            likeliest = max(unknown, key=lambda key: bool(recognise(key)))
+            return (
+                f"its particle sensor is not recognised ({_shown(unknown)}); "
+                f"name the key that holds PM2.5 in µg/m³, as in {setting}FIELDS__PM25_RAW={_shown([likeliest])}"
+            )
         if self.fields and not self.has_known_field:
             names = ", ".join(sorted(self.fields)[:12])
             return f"none of its fields is known ({names}); map them as in {setting}FIELDS__PM25_ATM=<its key>"
@@ -160,4 +167,25 @@ class Port:
 
     @property
     def has_known_field(self) -> bool:
-        return not self.fields.isdisjoint(FIELDS)
+        """It gives a known field, and shows no sign of a particle sensor whose PM2.5 goes unread."""
+        return not self.fields.isdisjoint(FIELDS) and not self._unknown_particle_keys()
+
+    def omissions(self) -> str:
+        """Name the numbers that give no known field, each with the setting that would map it."""
+        setting = f"AQGATE_NODES__{self.spec.name.upper()}__FIELDS__"
+        lines = [
+            f"\n  {'left out' if is_dropped else 'passed on'}: {setting}{field.upper()}={_shown([source])}"
+            for field, source, is_dropped in self.decoder.unmapped.values()
+        ]
+        return f"some of its keys are not mapped; these settings would map them:{''.join(lines)}" if lines else ""
+
+    def _unknown_particle_keys(self) -> list[str]:
+        fields = self.fields | self._main.fields if self._main else self.fields
+        if any(senses("pm25", field) for field in fields):
+            return []
+        return [key for key in self.decoder.unmapped if speaks_of_particles(key)]
+
+
+def _shown(keys: list[str]) -> str:
+    """A node's own text is shown without control characters, which a terminal would obey."""
+    return ", ".join("".join(filter(str.isprintable, key[:80])) for key in keys[:12])

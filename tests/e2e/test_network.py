@@ -45,10 +45,11 @@ def test_nodes_on_mqtt_and_http(rig):
             len(rig.readings("esp")) > 1
             and rig.readings("tasmota")
             and rig.events("lost")
-            and rig.events("unformatted")
+            and rig.readings("unformatted")
         )
     )
     assert {reading["pm25"]["white"] for node in ("purple", "tasmota") for reading in rig.readings(node)} == {6.7}
+    assert rig.readings("unformatted")[0]["raw"]["pm25_atm"] == 10
     assert rig.readings("esp")[1]["raw"] == {"pm25_raw": 10, "rh_pct": 50, "co2_ppm": 600}
     assert "404" in rig.events("lost")[0]["message"]
     assert not [secret for secret in ("38.0293", "my-wifi", "s3cr3t") if secret in rig.log + str(rig.messages)]

@@ -118,7 +118,7 @@ def test_own_keys_win_and_are_scaled():
                 "current_temp_f": 68,
                 "current_humidity": 40,
             },
-            {"pm25_cf1": 10, "pm25_cf1_b": 11, "temp_c": 20, "rh_pct": 40},
+            {"pm25_cf1": 10, "pm25_cf1_b": 11, "temp_c": 20, "rh_pct": 40, "rh_ambient_pct": 50},
         ),
     ],
 )

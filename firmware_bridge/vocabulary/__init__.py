@@ -1,0 +1,1 @@
+"""The names and units of quantities, which live nodes and files share."""
