@@ -1,7 +1,7 @@
 """Times are whole milliseconds since 1970, in UTC; durations are milliseconds too."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import NamedTuple, TypeAlias
 
 from firmware_bridge.errors import InputError
@@ -35,18 +35,18 @@ def format_time(time: Time) -> str:
     return moment.isoformat(timespec="milliseconds" if time % SECOND else "seconds").replace("+00:00", "Z")
 
 
-def parse_time(text: str) -> Time:
-    """An ISO 8601 date or time as typed on the command line; UTC unless it says otherwise."""
+def parse_time(text: str, zone: tzinfo = UTC) -> Time:
+    """An ISO 8601 date or time as typed on the command line; in `zone` unless it says otherwise."""
     try:
         moment = datetime.fromisoformat(text.strip().upper())
     except ValueError:
         raise InputError(f"{text!r} is not a time; write it like 2027-01-02 or 2027-01-02T07:15:00Z") from None
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(milliseconds=1)
+    return (moment.replace(tzinfo=moment.tzinfo or zone) - _EPOCH) // timedelta(milliseconds=1)
 
 
-def parse_period(start: str | None, until: str | None) -> Period:
+def parse_period(start: str | None, until: str | None, zone: tzinfo = UTC) -> Period:
     """`--from` and `--until`, of which either may be left open."""
-    period = Period(parse_time(start) if start else -EVER, parse_time(until) if until else EVER)
+    period = Period(parse_time(start, zone) if start else -EVER, parse_time(until, zone) if until else EVER)
     if period.start >= period.end:
         raise InputError("--from must be before --until")
     return period
