@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from firmware_bridge.sensors import PmSensor
 from firmware_bridge.tables.options import Role
 from firmware_bridge.vocabulary.text import key, slug
 
@@ -17,6 +18,8 @@ class Export:
     zone: str | None = None
     stamps: str | None = None
     date_order: str | None = None
+    missing: tuple[float, ...] = ()  # the values by which it marks an error
+    pm_sensor: PmSensor | None = None
     caution: str = ""
 
 
@@ -34,7 +37,6 @@ _SENSOR_COMMUNITY = (
 _OPENAQ = (
     "location_name=node",
     "datetimeUtc=time",
-    "temperature=temp_c",
     "location_id=skip",
     "latitude=skip",
     "longitude=skip",
@@ -88,18 +90,20 @@ EXPORTS = (
         name="an EEA time series",
         signature="airqualitystation airpollutant datetimebegin",
         role="reference",
-        columns=(
-            "AirQualityStationEoICode=node",
-            "AirPollutant=parameter",
-            "UnitOfMeasurement=unit",
-            "DatetimeBegin=time",
-        ),
+        columns=("AirQualityStationEoICode=node", "AirPollutant=parameter", "DatetimeBegin=time"),
+    ),
+    Export(
+        name="an EEA download",
+        signature="samplingpoint pollutant start end aggtype",
+        role="reference",
+        columns=("Start=time", "6001=pm25", "5=pm10", "8=no2", "7=o3", "10=co", "1=so2"),
+        zone="UTC+1",
     ),
     Export(
         name="a UK-AIR file",
-        signature=r"date time status unit .*particulatematter.*|nitrogenoxidesasnitrogendioxide|ozone [prsv] [um]gm3.*",
+        signature=r"date time status unit .*particulatematter.*|(nitrogen.*)?nitrogendioxide|ozone [prsv] [um]gm3.*",
         role="reference",
-        columns=("PM2.5 particulate matter*=pm25", "PM10 particulate matter*=pm10"),
+        columns=("PM2.5 particulate matter (Daily*=skip", "PM10 particulate matter (Daily*=skip"),
         zone="UTC",
         stamps="end",
         date_order="dmy",
@@ -119,6 +123,12 @@ EXPORTS = (
         stamps="end",
     ),
     Export(
+        name="a file of OpenAQ's archive",
+        signature="locationid sensorsid datetime parameter",
+        columns=("location=node", "location_id=skip"),
+        stamps="end",
+    ),
+    Export(
         name="an answer of OpenAQ's API",
         signature="perioddatetimefromutc parametername value",
         role="reference",
@@ -126,8 +136,23 @@ EXPORTS = (
             "period.datetimeFrom.utc=time",
             "parameter.units=unit",
             "period.interval=period",
+            "coverage.observedInterval=period",  # a running mean's period is given as an hour, and this as a day
             "flagInfo.hasFlags=qc:false",
         ),
+    ),
+    Export(
+        name="an AirGradient file",
+        signature="ofaggregatedrecords|pm02|airgradient[0-9a-f]{12}",
+        role="node",
+        missing=(-1000, -1001),
+        pm_sensor=PmSensor.PLANTOWER,
+    ),
+    Export(
+        name="a Met One BAM log",
+        signature="conc(hr)?([um]?gm3?)? (qtot|concrt).*",
+        role="reference",
+        stamps="end",
+        missing=(985, 995, 0.985, 0.995, 99.999),
     ),
     Export(
         name="a TSI DustTrak log",

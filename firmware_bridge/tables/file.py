@@ -2,40 +2,40 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from firmware_bridge.block import Floats, Ints, Mask
 from firmware_bridge.errors import InputError
-from firmware_bridge.fields import SECOND_CHANNEL, TARGETS, senses
+from firmware_bridge.fields import SECOND_CHANNEL, senses
 from firmware_bridge.flags import Cause, Effect, Flag
-from firmware_bridge.tables.clock import StampReader
-from firmware_bridge.tables.header import find_header, joined
+from firmware_bridge.sensors import PmSensor
+from firmware_bridge.tables.devices import DeviceWatch
+from firmware_bridge.tables.header import Header
 from firmware_bridge.tables.layout import ColumnSeries, TableLayout
 from firmware_bridge.tables.losses import Losses, listing
-from firmware_bridge.tables.names import Rank
 from firmware_bridge.tables.numbers import is_number
+from firmware_bridge.tables.omissions import LeftOut, about_pollutants
 from firmware_bridge.tables.options import ReadOptions
+from firmware_bridge.tables.periods import Periods, period_named, rounded
+from firmware_bridge.tables.questions import Answer, Question
 from firmware_bridge.tables.rows import Rows
+from firmware_bridge.tables.shapes import straightened
 from firmware_bridge.tables.sources import Body, Chunk, Table
+from firmware_bridge.tables.stamps import StampReader
+from firmware_bridge.tables.time_columns import has_local_twin, joined, stamp_hints
 from firmware_bridge.tables.values import Values
-from firmware_bridge.tables.write import FORMULA_STARTS, Coded
-from firmware_bridge.times import DAY, HOUR, Duration
-from firmware_bridge.vocabulary.text import key
+from firmware_bridge.tables.write import FORMULA_STARTS, Coded, combined
+from firmware_bridge.times import Duration
+from firmware_bridge.vocabulary.quantities import Rank, pm_sensor, recognise, sensor_named
 from firmware_bridge.vocabulary.units import POLLUTANTS, is_measured, units_of
 
-MOST_NODES = 10_000
 MOST_FIELDS = 250
-_LONGEST_NAME = 200
 _UNREADABLE_SHARE = 0.1  # with more bad rows than this, the file has probably been misunderstood
 _UNREADABLE_ROWS = 3  # a short file may still have a few, such as a footer
 _NAMELESS = -1  # the node number of a row whose name is empty
-# What a column of averaging times may say, as `key` spells it.
-_PERIODS = {
-    **dict.fromkeys(("hour", "1hr", "1hour", "1h", "010000"), HOUR),
-    **dict.fromkeys(("day", "24hr", "240000"), DAY),
-}
 
 
 def node_name(text: str) -> str:
@@ -67,30 +67,57 @@ def _blamed_rows(flags: Coded, field: str) -> Mask:
     return np.array(blamed, bool)[flags.codes]
 
 
-class TableFile:
-    """Reads one file. `nodes` numbers the nodes of all the files that are read together, and this adds to it."""
+def _with_extra_cells(header: Header, options: ReadOptions) -> Header:
+    """Where most rows are wider than the header, the cells without a name may be anywhere among them."""
+    width = len(header.names)
+    wider = [cells for cells in header.sample if "".join(cells[width:]).strip()]
+    if options.extra_cells:
+        padding = [""] * (max(map(len, header.sample)) - width)
+        return replace(header, names=header.names + padding, units=header.units + padding)
+    if 2 * len(wider) > len(header.sample):
+        pairs = [f"{name.strip()}={cell.strip()}" for name, cell in zip(header.names, wider[0], strict=False)]
+        raise Question(
+            f"its rows have {len(wider[0])} cells, which do not fit the header's {width}; if the first ones belong as "
+            f"in {listing(pairs, 20)}, give {options.prefix}extra-cells drop, and otherwise mend the header",
+            Answer("extra-cells", "drop"),
+        )
+    return header
 
-    def __init__(self, table: Table, options: ReadOptions, name: str | None, nodes: dict[str, int]) -> None:
-        self._table = table
+
+class TableFile:
+    """Reads one file. `number_of` numbers the nodes of all the files that are read together."""
+
+    def __init__(self, table: Table, options: ReadOptions, name: str | None, number_of: Callable[[str], int]) -> None:
+        self._table, header = straightened(table)
         self._options = options
-        self._nodes = nodes
-        self.layout = TableLayout(find_header(table.head), options)
-        self.is_named = self.layout.node is not None or any(series.meaning.node for series in self.layout.series)
-        self.name = node_name(name or ("reference" if self.layout.role == "reference" else "node"))
-        self.clock = StampReader(options, self.layout.export, *self.layout.hints())
+        self._number_of = number_of
+        self.layout = layout = TableLayout(_with_extra_cells(header, options), options)
+        self.name = node_name(name or ("reference" if layout.role == "reference" else "node"))
+        self.is_named = bool(layout.nodes)
+        self._ignores_timezone = (
+            bool(options.timezone) and not layout.is_time_given and has_local_twin(header, layout.time)
+        )
+        hints = stamp_hints(layout.header, layout.time)
+        self.stamps = StampReader(
+            replace(options, timezone=None) if self._ignores_timezone else options,
+            layout.export,
+            zone=hints.zone or layout.export.zone,
+            order=hints.date_order or layout.export.date_order,
+            stamps=hints.stamps or layout.export.stamps,
+        )
         self._losses = Losses()
-        self._values = Values(self.layout, options, self._losses)
-        self._periods: set[str] = set()
-        self._own_nodes: set[int] = set()
+        self._values = Values(layout, options, self._losses)
+        self._period_columns = [column for column in (*layout.periods, layout.end) if column is not None]
+        self._periods = Periods("".join(map(layout.pattern, self._period_columns[:1])), options.prefix)
+        self._watches = {column: DeviceWatch() for column in layout.labels}
+        self._own_nodes: dict[int, str] = {}  # by number: the node as its columns name it, which is mostly ""
+        self._stated_sensors: dict[int, PmSensor] = {}
         self._row_count = 0
         self._unreadable = 0
 
     def rows(self, file: int) -> Iterator[Rows]:
-        if self.layout.series:
-            for chunk in self._table.chunks(self._body()):
-                node = self._node_numbers(chunk)
-                time, has_time = self._times(chunk, node)
-                yield from self._by_node(chunk, node, time, has_time, file)
+        for chunk in self._table.chunks(self._body()):
+            yield from self._rows_of(chunk, file)
         self._check_whole()
 
     def fields(self) -> set[str]:
@@ -98,17 +125,55 @@ class TableFile:
         return {self._values.understood[label].meaning.field for label in self._kept_labels()}
 
     def stated_periods(self) -> dict[int, Duration]:
-        """Return each node's averaging time, if a column states it. A sparse series does not show it by itself."""
-        period = _PERIODS.get(key("".join(self._periods)))
+        """Return each node's averaging time, if the file states it. A sparse series does not show it by itself."""
+        period = self._periods.usual or self.layout.header.period
         return dict.fromkeys(self._own_nodes, period) if period else {}
+
+    def pm_sensors(self) -> dict[int, PmSensor]:
+        """Return the kind of each node's particle sensor, where a column, a header or the kind of export names it."""
+        meanings = [meaning for meaning, _ in self._values.understood.values()]
+        found = {}
+        for number, name in self._own_nodes.items():
+            own = [meaning for meaning in meanings if node_name(meaning.node) == name and meaning.pollutant == "pm25"]
+            sensor = self._stated_sensors.get(number) or pm_sensor(own) or self.layout.export.pm_sensor
+            if own and sensor and self.layout.role != "reference":
+                found[number] = sensor
+        return found
+
+    def left_out(self) -> list[LeftOut]:
+        """List the columns and parameters that have numbers but give no known field, unless the user said so."""
+        layout = self.layout
+        taken = {label for label, (meaning, _) in self._values.understood.items() if is_measured(meaning.field)}
+        found = [
+            LeftOut(name, name)
+            for name in (*self._values.unwanted, *self._kept_labels())
+            if layout.parameter is not None
+        ]
+        for column, name in enumerate(layout.header.names if layout.parameter is None else ()):
+            has_numbers = any(re.match(r"\W*\d", cell) for cell in layout.header.cells(column))
+            if has_numbers and column not in layout.describing() and layout.meanings[column].rank < Rank.DESCRIBED:
+                found.append(LeftOut(layout.pattern(column), name))
+        return (
+            []
+            if layout.is_ours
+            else [each for each in found if each.label not in taken and not layout.is_given(each.name)]
+        )
+
+    def has_given_field(self) -> bool:
+        return any(
+            meaning.rank == Rank.GIVEN and not is_measured(meaning.field)
+            for meaning, _ in self._values.understood.values()
+        )
 
     def describe(self) -> Iterator[str]:
         """Tell the user how the file was read, and what was left out."""
         export = self.layout.export
         prefix = self._options.prefix
         kind = f"{export.name}, " if export.name else ""
-        yield f"{kind}{self._row_count:,} rows; stamps {self.clock.describe()}"
-        if self.clock.overruled:
+        yield f"{kind}{self._row_count:,} rows; stamps {self.stamps.describe()}"
+        if self._ignores_timezone:
+            yield f"  took the stamps in UTC, not the local ones beside them, so {prefix}timezone was not needed"
+        if self.stamps.overruled or self.stamps.contradicts_header:
             yield f"  warning: {prefix}timezone moves these stamps; omit it if their zone is right"
         yield "  took " + listing([self._describe_label(label) for label in self._kept_labels()], 12)
         if export.caution and not self._options.columns:
@@ -120,13 +185,10 @@ class TableFile:
 
     def _unused_labels(self) -> list[str]:
         layout = self.layout
-        names = [name.strip() for name in layout.header.names]
         kept = self._kept_labels()
-        used = {*layout.time, layout.node, layout.parameter, layout.period, layout.flags}
-        for series in layout.series:
-            if layout.parameter is not None or names[series.column] in kept:
-                used |= {series.column, series.unit, *series.qc}
-        unused = [name for column, name in enumerate(names) if column not in used]
+        used = layout.describing() | {layout.value if layout.parameter is not None else None}
+        used |= {series.column for series in layout.series if layout.pattern(series.column) in kept}
+        unused = [name.strip() for column, name in enumerate(layout.header.names) if column not in used]
         return [name for name in dict.fromkeys([*unused, *self._values.unwanted]) if name]
 
     def _kept_labels(self) -> list[str]:
@@ -156,10 +218,7 @@ class TableFile:
         has_commas = any("," in "".join(header.cells(series.column)) for series in layout.series)
         may_be_plain = not has_commas and self._options.decimal != "comma"
         is_numeric = {series.column: may_be_plain and self._looks_numeric(series) for series in layout.series}
-        text_columns = [*layout.time, layout.node, layout.parameter, layout.period, layout.flags]
-        for series in layout.series:
-            text_columns += [series.unit, *series.qc]
-        is_numeric |= {column: False for column in text_columns if column is not None}
+        is_numeric |= dict.fromkeys([*layout.describing(), *layout.labels], False)
         return Body(header.names, header.first_line, is_numeric, layout.time[0])
 
     def _looks_numeric(self, series: ColumnSeries) -> bool:
@@ -168,29 +227,56 @@ class TableFile:
             return is_measured(series.meaning.field)
         return all(is_number(cell) or cell.lower() == "nan" for cell in cells)
 
-    def _node_number(self, name: str) -> int:
-        if len(self._nodes) > MOST_NODES or len(name) > _LONGEST_NAME:
-            raise InputError(
-                f"it has over {MOST_NODES:,} nodes, or a name over {_LONGEST_NAME} letters; is the node column right?"
-            )
-        if not name:
-            return _NAMELESS
-        return self._nodes.setdefault(name, len(self._nodes))
-
     def _node_numbers(self, chunk: Chunk) -> Ints:
-        if self.layout.node is None:
-            return np.full(len(chunk.lines), self._node_number(self.name))
-        codes, names = chunk.text(self.layout.node)
-        return np.array([self._node_number(node_name(name)) for name in names], int)[codes]
+        if not self.layout.nodes:
+            return np.full(len(chunk.lines), self._number_of(self.name))
+        columns = [chunk.text(column) for column in self.layout.nodes]
+        codes, names = columns[0] if len(columns) == 1 else combined(columns, "/".join)
+        return np.array([self._number_of(name) if name else _NAMELESS for name in map(node_name, names)], int)[codes]
 
-    def _times(self, chunk: Chunk, node: Ints) -> tuple[Ints, Mask]:
+    def _rows_of(self, chunk: Chunk, file: int) -> Iterator[Rows]:
+        """Yield one set of rows, or one for each node where nodes stand side by side."""
+        layout = self.layout
+        node = series = self._node_numbers(chunk)
+        if layout.parameter is not None:  # each parameter of a node is then a series of its own
+            codes, names = chunk.text(layout.parameter)
+            series = node ^ np.array([hash(name) for name in names], np.int64)[codes]
+        time, usable = self._times(chunk, node, series)
+        if self._period_columns:
+            time, lengths, is_wanted = self._with_periods(chunk, time)
+            usable = usable & is_wanted
+
+        groups = self._fields_by_node(chunk, usable)
+        shared: dict[str, Floats] = {}
+        if len(groups) > 1 and "" in groups:  # a column that names no node, such as humidity, goes to them all
+            shared = groups.pop("")
+        has_any = np.zeros(len(time), bool)
+        for name, own in groups.items():
+            self.is_named |= bool(name)
+            numbers = np.full(len(time), self._number_of(name)) if name else node
+            counted = own if layout.parameter is None else shared | own
+            has_value = ~np.all([np.isnan(values) for field, values in counted.items() if field != "samples"], axis=0)
+            has_value = has_value & usable
+            has_any |= has_value
+            self._own_nodes |= dict.fromkeys(np.flatnonzero(np.bincount(numbers[has_value])).tolist(), name)
+            rows = Rows(time, numbers, np.full(len(time), file), shared | own)
+            yield rows if has_value.all() else rows[has_value]
+
+        if self._period_columns:
+            self._periods.add(lengths[has_any])
+        for column, watch in self._watches.items():
+            codes, names = chunk.text(column)
+            watch.add(Coded(codes[has_any], names), series[has_any], time[has_any])
+        if layout.pm_sensor is not None:
+            codes, names = chunk.text(layout.pm_sensor)
+            for code, sensor in enumerate(map(sensor_named, names)):
+                if sensor:
+                    self._stated_sensors |= dict.fromkeys(np.unique(node[has_any & (codes == code)]).tolist(), sensor)
+
+    def _times(self, chunk: Chunk, node: Ints, series: Ints) -> tuple[Ints, Mask]:
         """Return each row's time and whether the row is usable. The others are counted as losses."""
         stamps = joined([chunk.text(column) for column in self.layout.time])
-        series = node
-        if self.layout.parameter is not None:  # each parameter of a node is then a series of its own
-            codes, names = chunk.text(self.layout.parameter)
-            series = node ^ np.array([hash(name) for name in names], np.int64)[codes]
-        time, has_time, repeated = self.clock.read(stamps, chunk.lines, series)
+        time, has_time, repeated = self.stamps.read(stamps, chunk.lines, series)
         if not has_time.all():
             first = int(has_time.argmin())
             example = f"{stamps.names[stamps.codes[first]][:40]!r} on line {chunk.lines[first]}"
@@ -205,19 +291,23 @@ class TableFile:
         self._unreadable += int((~has_time | nameless).sum()) + len(chunk.misshapen)
         return time, has_time & ~nameless & ~repeated
 
-    def _by_node(self, chunk: Chunk, node: Ints, time: Ints, usable: Mask, file: int) -> Iterator[Rows]:
-        """Yield one set of rows, or one for each node where nodes stand side by side."""
-        groups = self._fields_by_node(chunk, usable)
-        shared: dict[str, Floats] = {}
-        if len(groups) > 1 and "" in groups:  # a column that names no node, such as humidity, goes to them all
-            shared = groups.pop("")
-        for name, own in groups.items():
-            numbers = np.full(len(time), self._node_number(name)) if name else node
-            missing = [np.isnan(values) for field, values in own.items() if field != "samples"]
-            has_value = ~np.all(missing, axis=0)
-            self._check_period(chunk, numbers, has_value)
-            rows = Rows(time, numbers, np.full(len(time), file), shared | own)
-            yield rows if np.all(has_value) else rows[usable & has_value]
+    def _with_periods(self, chunk: Chunk, time: Ints) -> tuple[Ints, Ints, Mask]:
+        """Return each row's true start and length, and whether that is the length that the user wants, if any.
+
+        A running mean is listed under the last hour that it covers, so a longer period reaches back from the end.
+        """
+        layout = self.layout
+        spans: Ints = np.zeros(len(time), np.int64)
+        if layout.end is not None:
+            spans = rounded(self.stamps.lengths(chunk.text(layout.time[0]), chunk.text(layout.end)))
+        lengths = spans
+        for codes, names in (chunk.text(column) for column in layout.periods if column != layout.end):
+            lengths = np.maximum(lengths, np.array([period_named(name) for name in names], np.int64)[codes])
+        is_running = (spans > 0) & (lengths > 2 * spans)
+        wanted = max(period_named(layout.meanings[column].unit) for column in self._period_columns)
+        is_wanted = (lengths == wanted) if wanted else np.ones(len(time), bool)
+        self._losses.add("rows of another averaging time", int((~is_wanted).sum()))
+        return np.where(is_running, time + spans - lengths, time), lengths, is_wanted
 
     def _fields_by_node(self, chunk: Chunk, usable: Mask) -> dict[str, dict[str, Floats]]:
         """Group the values by the node that their column names, which is "" for most files."""
@@ -234,33 +324,41 @@ class TableFile:
                 raise InputError(f"it has more than {MOST_FIELDS} fields")
         return groups
 
-    def _check_period(self, chunk: Chunk, node: Ints, has_value: Mask) -> None:
-        if self.layout.period is not None:
-            codes, names = chunk.text(self.layout.period)
-            self._periods |= {names[code].strip().lower() for code in np.unique(codes[has_value])} - {""}
-            self._own_nodes.update(np.unique(node[has_value]).tolist())
-            if len(self._periods) > 1:
-                raise InputError(f"it mixes averaging times ({listing(sorted(self._periods))}); keep only one")
-
     def _check_whole(self) -> None:
-        """Refuse a file that gave too little, with the likeliest reason."""
-        prefix = self._options.prefix
+        """Refuse a file that gave too little, or several things as one, with the likeliest reason."""
         lost = "; ".join(self._losses.describe())
         if self._unreadable > max(_UNREADABLE_SHARE * self._row_count, _UNREADABLE_ROWS):
             raise InputError(f"too many of its {self._row_count:,} rows cannot be read: {lost}")
-        given = any(meaning.rank == Rank.GIVEN for meaning, _ in self._values.understood.values())
+        self._check_one_device_a_node()
+        self._values.check_whole()
         fields = self.fields() - {"samples"}
-        if any(map(is_measured, fields)) or (fields and (given or self.is_named)):
+        if any(map(is_measured, fields)) or (fields and (self.has_given_field() or self.is_named)):
             return
         if self.layout.is_ours and self.layout.role == "node":
             raise InputError("it holds corrected values but no raw ones; give the file that was replayed, or an export")
         if lost or any(is_measured(series.meaning.field) for series in self.layout.series):
             raise InputError("it has no usable value" + (f"; dropped {lost}" if lost else ""))
-        names = [*self._values.unwanted] or [name.strip() for name in self.layout.header.names if name.strip()]
-        if self.layout.role == "reference":
-            wanted = f"a target ({', '.join(TARGETS)})"
-            example = "'HEADER=no2:ppb'"
-        else:
-            wanted = "a known field"
-            example = "'HEADER=pm25_raw', or 'HEADER=pm25_raw@NODE' for nodes side by side"
-        raise InputError(f"none of {listing(names, 12)} is {wanted}; say what they hold with {prefix}column {example}")
+        raise about_pollutants(self.left_out(), self.layout.role, self._options.prefix)
+
+    def _check_one_device_a_node(self) -> None:
+        layout = self.layout
+        option = f"{self._options.prefix}column"
+        for column, watch in self._watches.items():
+            header = layout.pattern(column)
+            names = watch.simultaneous_names()
+            quantities = {term.field for name in names or watch.names if (term := recognise(name))}
+            if len(quantities) > 1 and len(layout.series) == 1 and layout.parameter is None:
+                value = layout.pattern(layout.series[0].column)
+                raise Question(
+                    f"{header!r} gives each row's quantity ({listing(sorted(watch.names))}), "
+                    f"so {value!r} is not one field",
+                    Answer("column", f"{header}=parameter"),
+                    Answer("column", f"{value}=value"),
+                )
+            if names and not self._options.same_stamp:
+                rules = [f"{layout.pattern(each)}=node" for each in (*layout.nodes, column)]
+                raise Question(
+                    f"{header!r} seems to tell several devices apart ({listing(names)}); keep them apart with "
+                    f"{option} '{header}=node', or give '{header}=skip' if they are one",
+                    *(Answer("column", rule) for rule in rules),
+                )

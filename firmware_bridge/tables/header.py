@@ -1,27 +1,24 @@
-"""Where a table begins under its title and notes, and which of its columns tell the time."""
+"""Where a table begins under its title and notes, and what its one or more header rows say of each column."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-
-import numpy as np
+from dataclasses import dataclass, field
+from itertools import accumulate
 
 from firmware_bridge.errors import InputError
-from firmware_bridge.tables.names import recognise
+from firmware_bridge.tables.names import metadata_kind
+from firmware_bridge.tables.notes import Notes, read_notes
 from firmware_bridge.tables.numbers import is_number
-from firmware_bridge.tables.options import ReadOptions
+from firmware_bridge.tables.periods import period_named
 from firmware_bridge.tables.sources import HEAD_ROWS, MOST_COLUMNS, TextRow
 from firmware_bridge.tables.spellings import take_apart
-from firmware_bridge.tables.write import Coded
+from firmware_bridge.times import Duration
+from firmware_bridge.vocabulary.quantities import Rank, recognise
 from firmware_bridge.vocabulary.text import key
+from firmware_bridge.vocabulary.units import is_unit
 
-_TIME_NAME = re.compile(r".*(time|date|epoch|unix).*|createdat|ts|utc|year")
-_CLOCK = re.compile(r"\s*\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([ap]\.?m\.?)?\s*(z|utc|gmt|[-+][\d:]+)?\s*", re.IGNORECASE)
-_CALENDAR = ("year", "month", "day", "hour", "minute", "second")
-_MIDNIGHT = re.compile(r"[ T]00:00(:00)?$")
-_HOUR_NAMES = ("hour", "hr")
-_ROWS_UNDER_HEADER = 4  # the first dated row is among these; units and remarks may come before it
-_CELLS_TRIED = 20  # enough to tell what a column holds
+TIME_NAME = re.compile(r".*(time|date|epoch|unix|datum|zeit|fecha).*|createdat|lastchanged|ts|utc|year|data|czas|tijd")
+_MOST_HEADER_ROWS = 8
+_YEAR_FIRST = re.compile(r"^([^|]*\|){0,2}20\d\d\||\|20\d\d\|\d\d?\|\d\d?\||\|\d\d?\|\d\d?\|20\d\d\|")
 
 
 @dataclass(frozen=True)
@@ -30,6 +27,9 @@ class Header:
     units: list[str]  # from a row under the names
     first_line: int  # of the data
     sample: list[list[str]]  # the first rows of data
+    stations: dict[int, str] = field(default_factory=dict)  # by column, where several stand side by side
+    period: Duration = 0  # from a row of averaging times
+    notes: Notes = field(default_factory=Notes)
 
     def cells(self, column: int) -> list[str]:
         """Return the sample's cells in that column, without the empty ones."""
@@ -43,115 +43,82 @@ def find_header(head: list[TextRow]) -> Header:
     rows = [line.cells for line in head]
     if max(map(len, rows)) > MOST_COLUMNS:
         raise InputError(f"it has more than {MOST_COLUMNS:,} columns")
-    dated = [_has_date(cells) for cells in rows]
+    dated = [has_date(cells) for cells in rows]
     candidates = [
         index
         for index, cells in enumerate(rows)
-        if len(cells) > 1 and not dated[index] and any(dated[index + 1 : index + 1 + _ROWS_UNDER_HEADER])
+        if len(cells) > 1 and not dated[index] and any(dated[index + 1 : index + 1 + _MOST_HEADER_ROWS])
     ]
     if not candidates:
         raise InputError(_why_no_table(head, dated))
-    header_row = max(candidates, key=lambda index: _familiarity(rows[index]))
-    first_row = dated.index(True, header_row)
-    while first_row - 1 > header_row and any(map(is_number, rows[first_row - 1])):  # data with an unreadable stamp
+    main_row = max(candidates, key=lambda index: _familiarity(rows[index]))
+    first_row = dated.index(True, main_row)
+    while first_row - 1 > main_row and _is_data(rows[first_row - 1]):  # with an unreadable stamp
         first_row -= 1
-    names = rows[header_row]
-    units = rows[header_row + 1] if first_row > header_row + 1 else []
-    padding = [""] * (len(names) - len(units))
-    return Header(names, units + padding, head[first_row].number, rows[first_row:])
+
+    width = len(rows[main_row])
+    padded = [(cells + [""] * width)[:width] for cells in rows[:first_row]]
+    names = padded[main_row]
+    below = padded[main_row + 1 :]
+    above = [cells for index, cells in enumerate(padded[:main_row]) if not dated[index]][-_MOST_HEADER_ROWS:]
+    quantities = max([names, *below], key=lambda cells: len(_measured(cells)))
+    if quantities is not names and not _measured(names):  # the main row names the stations
+        below.remove(quantities)
+        above.append(names)
+        names = [quantities[column] if column in _measured(quantities) else name for column, name in enumerate(names)]
+    stations = _stations(names, above, below)
+    periods = [cells for cells in below if any(map(period_named, cells[1:]))]
+    others = [cells for cells in below if cells not in periods and not set(stations.values()) & set(cells)]
+    return Header(
+        names=names,
+        units=max(others, key=lambda cells: sum(map(is_unit, cells)), default=[""] * width),
+        first_line=head[first_row].number,
+        sample=[cells for cells in rows[first_row:] if not cells[0].startswith("#")] or rows[first_row:],
+        stations=stations,
+        period=max((period_named(cell) for cells in periods for cell in cells[1:]), default=0),
+        notes=read_notes(cells for index, cells in enumerate(rows) if index != main_row and not dated[index]),
+    )
 
 
-@dataclass(frozen=True)
-class _DateColumn:
-    column: int
-    name: str
-    has_clock: bool
-    has_zone: bool
-
-    def precedence(self) -> tuple[bool, ...]:
-        """The lowest is best: it has a zone, is in UTC, marks the start, and is called `time`, in that order."""
-        return not self.has_zone, "utc" not in self.name, marks_end(self.name), self.name != "time"
+def has_date(cells: list[str]) -> bool:
+    as_one = "|".join(cell.strip()[:10] for cell in cells) + "|"
+    return bool(take_apart(cells)["read"].any() or _YEAR_FIRST.search(as_one))
 
 
-def time_columns(header: Header, options: ReadOptions) -> list[int]:
-    """Find one column of whole stamps, or a date and a clock, or a column for each part of a date."""
-    keys = [key(name) for name in header.names]
-    dates: list[_DateColumn] = []
-    clocks: list[int] = []
-    for column, name in enumerate(keys):
-        cells = header.cells(column)[:_CELLS_TRIED]
-        if name in _HOUR_NAMES or any(map(_CLOCK.fullmatch, cells)):
-            clocks.append(column)
-        elif date := _as_date_column(column, name, cells):
-            dates.append(date)
-
-    if whole := [date for date in dates if date.has_clock]:
-        return [min(whole, key=_DateColumn.precedence).column]
-    if {"year", "month", "day"} <= set(keys):
-        parts = [keys.index(part) for part in _CALENDAR if part in keys]
-        return parts if "hour" in keys or not clocks else [*parts[:3], clocks[0]]
-    if not dates:
-        raise InputError(f"no column holds dates; name it with {options.prefix}column HEADER=time")
-
-    def utc_and_start_first(column: int) -> tuple[bool, bool]:
-        return "utc" not in keys[column], marks_end(keys[column])
-
-    chosen = [min((date.column for date in dates), key=utc_and_start_first)]
-    if clocks:
-        clock = min(clocks, key=utc_and_start_first)
-        chosen.append(clock)
-        if keys[clock] in _HOUR_NAMES and "minute" in keys:
-            chosen.append(keys.index("minute"))
-    return chosen
+def _is_data(cells: list[str]) -> bool:
+    return any(map(is_number, cells)) and not metadata_kind(cells[0])
 
 
-def _as_date_column(column: int, name: str, cells: list[str]) -> _DateColumn | None:
-    """Under a name such as `date`, one date is enough. Under any other, most cells must be dates, and none a number."""
-    is_named_so = bool(_TIME_NAME.fullmatch(name))
-    if not is_named_so and any(map(is_number, cells)):
-        return None
-    parts = take_apart(cells)
-    if parts["read"].sum() <= (0 if is_named_so else len(cells) / 2):
-        return None
-    has_clock = parts["timed"] & (parts["zoned"] | (parts["clock"] > 0))  # spreadsheets add 00:00 to a bare date
-    return _DateColumn(column, name, bool(has_clock.any()), bool(parts["zoned"].any()))
+def _familiarity(cells: list[str]) -> tuple[int, bool, int]:
+    """A name counts once, however often a row of types or of units repeats it. A label ends in a colon."""
+    names = {key(cell): cell for cell in cells if not cell.rstrip().endswith(":")}
+    is_time = [bool(TIME_NAME.fullmatch(name)) for name in names]
+    is_other = [bool(metadata_kind(cell) or recognise(cell)) for cell in names.values()]
+    texts = sum(bool(cell.strip()) and not is_number(cell) for cell in cells)
+    return sum(map(max, is_time, is_other)), any(is_time), texts
 
 
-def marks_end(name: str) -> bool:
-    return bool(re.search(r"(^|time|date|hour|period|interval)(end|ending|to|until)(time|date|utc|local|$)", name))
+def _measured(cells: list[str]) -> list[int]:
+    return [column for column, cell in enumerate(cells) if (term := recognise(cell)) and term.rank > Rank.MENTIONED]
 
 
-def joined(columns: Sequence[Coded]) -> Coded:
-    """Join several columns into stamps. Each distinct combination is put together only once."""
-    if len(columns) == 1:
-        return columns[0]
-    codes = np.zeros(len(columns[0].codes), np.int64)
-    for column in columns:
-        pairs = codes * len(column.names) + column.codes
-        _, first_rows, codes = np.unique(pairs, return_index=True, return_inverse=True)
-    parts = []
-    for column in columns:
-        names = np.array([_MIDNIGHT.sub("", name.strip()) for name in column.names], object)
-        parts.append(names[column.codes[first_rows]])
-    return Coded(codes, [_stamp(row) for row in zip(*parts, strict=True)])
-
-
-def _stamp(parts: Sequence[str]) -> str:
-    if not all(parts):
-        return " ".join(parts) + "?"  # a date without its clock is not midnight
-    date_parts = 3 if len(parts[0]) == len("yyyy") else 1
-    date = "-".join(parts[:date_parts])
-    clock = parts[date_parts:]
-    return f"{date} {':'.join(part.zfill(2) for part in clock)}"
-
-
-def _has_date(cells: list[str]) -> bool:
-    return bool(take_apart(cells)["read"].any()) or any(re.fullmatch(r"\s*20\d\d", cell) for cell in cells[:3])
-
-
-def _familiarity(cells: list[str]) -> tuple[int, int]:
-    known = sum(bool(_TIME_NAME.fullmatch(key(cell)) or recognise(cell)) for cell in cells)
-    return known, sum(bool(cell.strip()) and not is_number(cell) for cell in cells)
+def _stations(names: list[str], above: list[list[str]], below: list[list[str]]) -> dict[int, str]:
+    """Find the row that gives each quantity's station. A station's name may stand over its first column alone."""
+    measured = _measured(names)
+    has_twins = len({key(names[column]) for column in measured}) < len(measured)
+    rows = [*above, *below] if has_twins else above
+    for cells in sorted(rows, key=lambda cells: metadata_kind(cells[0]) != "node"):
+        carried = list(
+            accumulate((cell.strip() for cell in cells[1:]), lambda before, cell: cell or before, initial="")
+        )
+        stations = {column: carried[column] for column in measured}
+        tells_apart = len({(station, key(names[column])) for column, station in stations.items()}) == len(measured)
+        is_over_values = all(column in measured for column, cell in enumerate(cells) if column and cell.strip())
+        is_meant = has_twins or (is_over_values and (not cells[0].strip() or metadata_kind(cells[0]) == "node"))
+        are_names = all(name and not is_unit(name) for name in stations.values())
+        if tells_apart and is_meant and are_names and len(set(stations.values())) > 1:
+            return stations
+    return {}
 
 
 def _why_no_table(head: list[TextRow], dated: list[bool]) -> str:

@@ -1,25 +1,37 @@
 """What each column of a table is for: by the user's word, then a known export's description, then its header."""
 
 import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from itertools import groupby
 
-from firmware_bridge.errors import InputError
-from firmware_bridge.fields import ESTIMATE_PARTS, FIELDS, TARGETS
+from firmware_bridge.fields import ESTIMATE_PARTS, FIELDS, GASES, TARGETS
+from firmware_bridge.tables.choosing import chosen, side_by_side
 from firmware_bridge.tables.exports import Export, identify
-from firmware_bridge.tables.header import Header, marks_end, time_columns
-from firmware_bridge.tables.names import METADATA_HEADERS, ColumnMeaning, Rank, parse_column, recognise
+from firmware_bridge.tables.header import TIME_NAME, Header
+from firmware_bridge.tables.names import (
+    ADDRESSES,
+    METADATA_HEADERS,
+    PLACES,
+    STATIONS,
+    bare,
+    metadata_kind,
+    parse_column,
+)
+from firmware_bridge.tables.numbers import is_number
 from firmware_bridge.tables.options import ReadOptions, Role
+from firmware_bridge.tables.time_columns import end_column, time_columns
+from firmware_bridge.vocabulary.quantities import Rank, Term, recognise, recognise_all, sensor_named
 from firmware_bridge.vocabulary.text import key, slug
-from firmware_bridge.vocabulary.units import POLLUTANTS, conversion, is_measured
+from firmware_bridge.vocabulary.units import POLLUTANTS, conversion, is_measured, is_unit, unit_stated
 
-_ESTIMATE = re.compile(rf"({'|'.join(TARGETS)})_({'|'.join(ESTIMATE_PARTS)}|basis|cause)")
+ESTIMATE = re.compile(rf"({'|'.join(TARGETS)})_({'|'.join(ESTIMATE_PARTS)}|basis|cause)")
 _COMPANION = re.compile(r"(.+?)[ _.-]+(qc|qa|qc[ _]flag|flag|status|valid|validity|units?)\s*", re.IGNORECASE)
-_METADATA_KIND = {name: kind for kind, names in METADATA_HEADERS.items() for name in names.split()}
 _WORD_REFERENCE = re.compile(r"(?i)(?<![a-z])ref(erence)?(?![a-z])")
-_ZONE_IN_HEADER = re.compile(r"(utc|gmt)( ?[-+]\d\d?(:?\d\d)?)?")
-_ORDER_IN_HEADER = re.compile(r"(d)d?\W(m)m?\W(y)y|(m)m?\W(d)d?\W(y)y|(y)y\W(m)m\W(d)d")  # as in "dd/mm/yyyy"
+_IDENTIFIER = re.compile(r".*(id|no|nr|num|number|code|poc|serial|box|channel)")
 _NO_VALUES = {*METADATA_HEADERS, "time", "skip"}
+_LEAST_ALARM_LETTERS = 5
 
 
 @dataclass
@@ -27,21 +39,13 @@ class ColumnSeries:
     """A column of values, with the columns that give its unit and its quality."""
 
     column: int
-    meaning: ColumnMeaning
+    meaning: Term
     unit: int | None = None
     qc: list[int] = field(default_factory=list)
 
 
-class StampHints(NamedTuple):
-    """What the kind of file, or its header, says about its stamps."""
-
-    zone: str | None
-    date_order: str | None
-    stamps: str | None  # which end of its interval a stamp marks
-
-
 class TableLayout:
-    """Says what each column holds. `time`, `node`, `parameter`, `period` and `flags` are column numbers."""
+    """Says what each column holds. `time`, `nodes`, `value`, `parameter` and the like are column numbers."""
 
     def __init__(self, header: Header, options: ReadOptions) -> None:
         self.header = header
@@ -54,76 +58,114 @@ class TableLayout:
             Rank.GIVEN: [parse_column(spec) for spec in options.columns],
         }
         self.used_patterns: set[str] = set()
-
+        self._key_counts = Counter(map(key, header.names))
+        self._known = recognise_all(dict(enumerate(header.names)))
+        self._alarm_letters = _alarm_letters(header)
         self.meanings = [self._meaning(name, column) for column, name in enumerate(header.names)]
+
         self.time = self._named_time() or time_columns(header, options)
+        self.is_time_given = self.meanings[self.time[0]].rank == Rank.GIVEN
+        self.end = end_column(header, self.time)
         for column in self.time:
-            self.meanings[column] = ColumnMeaning("time")
-        self._value = self._best_column("value")
-        self.parameter = None if self._value is None else self._best_column("parameter")
+            self.meanings[column] = Term("time")
+        self.value = self._best_column("value", self._has_numbers)
+        self.parameter = None if self.value is None else self._parameter_column()
+        if self.value is not None and self.parameter is None and (noted := recognise(header.notes.parameter)):
+            self.meanings[self.value] = replace(noted, unit=self.meanings[self.value].unit or noted.unit)
         self._marks_reference = any(meaning.of_reference for meaning in self.meanings)
-        estimates = [_ESTIMATE.fullmatch(meaning.field) for meaning in self.meanings]
-        self._corrected_targets = {match[1] for match in estimates if match}
+        estimates = [ESTIMATE.fullmatch(meaning.field) for meaning in self.meanings]
+        self.corrected_targets = {match[1] for match in estimates if match}
 
         self.role: Role = options.role or self.export.role or self._likely_role()
-        self.node = self._node_column()
-        self.period = self._best_column("period")
+        self.nodes = self._node_columns()
+        self.periods = self._columns_of("period")
+        self.pm_sensor = self._best_column("pm_sensor")
         self.flags: int | None = None
-        if self.role == "corrected" and self._corrected_targets and "flags" in header.names:
+        if self.role == "corrected" and self.corrected_targets and "flags" in header.names:
             self.flags = header.names.index("flags")
-        self.series = [series for series in self._series() if series.column != self.flags]
-        self._attach_units()
-        self._attach_quality_codes()
+        self.series = self._series()
+        self._attach_units_and_quality_codes()
+        unused = set(range(len(header.names))) - (self.describing() - {self.pm_sensor})
+        self.labels = [column for column in sorted(unused) if self._may_tell_devices_apart(column)]
 
-    def hints(self) -> StampHints:
-        header = self.header
-        words = " ".join(f"{header.names[column]} {header.units[column]}" for column in self.time).lower()
-        zone = _ZONE_IN_HEADER.search(words)
-        order = _ORDER_IN_HEADER.search(words)
-        is_end = any(marks_end(key(header.names[column])) for column in self.time)
-        return StampHints(
-            zone=zone[0] if zone else self.export.zone,
-            date_order="".join(filter(None, order.groups())) if order else self.export.date_order,
-            stamps="end" if is_end else self.export.stamps,
-        )
+    def describing(self) -> set[int]:
+        """Return the columns that say when, where and how the values were measured."""
+        columns = {*self.time, *self.nodes, *self.periods, self.end, self.parameter, self.pm_sensor, self.flags}
+        columns |= {column for series in self.series for column in (series.unit, *series.qc)}
+        return {column for column in columns if column is not None}
 
-    def parameter_meaning(self, name: str) -> ColumnMeaning | None:
-        """Say what a parameter is read as, in a table that has one row for each. None leaves it out."""
-        return self._for_role(self._meaning(name, None))
+    def pattern(self, column: int) -> str:
+        """Spell a column as `--column` takes it."""
+        name = self.header.names[column].strip()
+        is_unique = self._key_counts[key(name)] == 1
+        return name if key(name) and is_unique and name.isprintable() and "*" not in name else f"#{column + 1}"
 
-    def _meaning(self, name: str, column: int | None) -> ColumnMeaning:
-        """Start from the name, and let the row of units, the kind of export and the user each overrule that."""
-        meaning = self._meaning_of_name(name)
+    def is_given(self, name: str) -> bool:
+        return any(rule.fits(name, None) for rule in self._rules[Rank.GIVEN])
+
+    def parameter_meanings(self, names: Iterable[str]) -> dict[str, Term]:
+        """Say what each parameter is read as, in a table that has one row for each. The rest are left out."""
+        return self._taken({name: self._meaning(name, None) for name in names}, set())
+
+    def _meaning(self, name: str, column: int | None) -> Term:
+        """Start from the name, and let the header's other rows, the kind of export and the user each overrule that."""
+        meaning = self._meaning_of_name(name, column)
         unit = "" if column is None else self.header.units[column].strip(" ()[]")
         if key(unit) and meaning.field != "qc" and (not meaning.unit or conversion(meaning.field, unit)):
             meaning = replace(meaning, unit=unit)
+        if column is not None:
+            meaning = replace(meaning, node=self.header.stations.get(column, ""))
         for rank, rules in self._rules.items():
-            for pattern, ruled in rules:
-                if not _fits(pattern, name, column):
+            for rule in rules:
+                if not rule.fits(name, column):
                     continue
-                self.used_patterns.add(pattern)
-                # Only the user can overrule a unit that the file states.
-                unit = (ruled.unit or meaning.unit) if rank == Rank.GIVEN else (meaning.unit or ruled.unit)
-                node = name.strip() if ruled.node == "*" else ruled.node
-                meaning = ColumnMeaning(ruled.field, unit, node, rank=rank)
+                self.used_patterns.add(rule.pattern)
+                ruled = rule.meaning
+                stated = meaning.unit or unit_stated(name, ruled.field)
+                if ruled.field in ("qc", "period"):  # their codes stand in the unit's place
+                    stated = ""
+                known = recognise(name) or Term("")
+                meaning = Term(
+                    field=ruled.field,
+                    unit=(ruled.unit or stated) if rank == Rank.GIVEN else (stated or ruled.unit),
+                    rank=rank,
+                    place=known.place,
+                    sensor=sensor_named(name),
+                    node=name.strip() if ruled.node == "*" else ruled.node or meaning.node,
+                    has_given_unit=rank == Rank.GIVEN and bool(ruled.unit),
+                )
         return meaning
 
-    def _meaning_of_name(self, name: str) -> ColumnMeaning:
+    def _meaning_of_name(self, name: str, column: int | None) -> Term:
         if self.is_ours and name not in FIELDS:
-            if name in ("time", "node"):
-                return ColumnMeaning(name, rank=Rank.DESCRIBED)
-            return ColumnMeaning(f"sent_{name}" if name in _NO_VALUES else name)
-        if known := recognise(name):
+            if name in ("time", "node", "pm_sensor"):
+                return Term(name, rank=Rank.DESCRIBED)
+            return Term(f"sent_{name}" if name in _NO_VALUES else name)
+        if column in self._alarm_letters:
+            return Term("alarm")
+        known = recognise(name) if column is None else self._known.get(column)
+        if known and known.rank > Rank.MENTIONED:
             return known
         companion = _COMPANION.fullmatch(name)
         if companion and recognise(companion[1]):
-            return ColumnMeaning("unit" if companion[2].lower().startswith("unit") else "qc")
-        if _WORD_REFERENCE.search(name):
-            return ColumnMeaning("skip")  # a reference must never become a calibration's input
-        return ColumnMeaning(_METADATA_KIND.get(key(name)) or slug(name) or "skip")
+            return Term("unit" if companion[2].lower().startswith("unit") else "qc")
+        kind = metadata_kind(name)
+        if (
+            kind == "alarm"
+            and column is not None
+            and any(re.search(r"[.,]\d*[1-9]", cell) for cell in self.header.cells(column))
+        ):
+            return _passing(name)  # an error with decimals is an uncertainty
+        if kind and column is not None:
+            return Term(kind, unit_stated(name, "pm25") if kind == "value" else "")
+        return _passing(name)
 
-    def _columns_of(self, field: str) -> list[int]:
-        return [column for column, meaning in enumerate(self.meanings) if meaning.field == field]
+    def _columns_of(self, *fields: str) -> list[int]:
+        return [column for column, meaning in enumerate(self.meanings) if meaning.field in fields]
+
+    def _has_numbers(self, column: int) -> bool:
+        cells = self.header.cells(column)
+        return not cells or any(re.search(r"^\W*\d", cell) for cell in cells)
 
     def _named_time(self) -> list[int]:
         """Return the time columns that the user or the kind of export names, the date before the clock."""
@@ -138,44 +180,66 @@ class TableLayout:
                 return sorted(named, key=is_clock)
         return []
 
-    def _best_column(self, kind: str) -> int | None:
+    def _best_column(self, kind: str, is_fit: Callable[[int], bool] = lambda _: True) -> int | None:
         """Choose among the columns of one kind of metadata: by rank, and then by the likeliest header."""
-        usual = METADATA_HEADERS[kind].split()
+        usual = METADATA_HEADERS[kind]
 
         def precedence(column: int) -> tuple[int, int]:
-            name = key(self.header.names[column])
+            name = bare(self.header.names[column])
             return -self.meanings[column].rank, usual.index(name) if name in usual else 0
 
-        return min(self._columns_of(kind), key=precedence, default=None)
+        return min(filter(is_fit, self._columns_of(kind)), key=precedence, default=None)
+
+    def _parameter_column(self) -> int | None:
+        """Under any header, a column of quantities' names will do, unless pollutants have columns of their own."""
+        named = self._best_column("parameter")
+        if named is not None and self.meanings[named].rank >= Rank.DESCRIBED:
+            return named
+        if any(meaning.pollutant for meaning in self.meanings):
+            return None
+        for column in range(len(self.meanings)) if named is None else ():
+            names = set(self.header.cells(column))
+            if self.meanings[column].field != "unit" and 2 * sum(bool(recognise(name)) for name in names) > len(names):
+                return column
+        return named
 
     def _likely_role(self) -> Role:
         """A file is a reference's if it has a bare target, such as `pm25`, and nothing that points to a node."""
-        if self.parameter is None:
-            measured = [meaning for meaning in self.meanings if is_measured(meaning.field)]
-        else:
-            measured = [self._meaning(name, None) for name in set(self.header.cells(self.parameter))]
-        if not any(meaning.field in TARGETS for meaning in measured):
+        meanings = list(self.meanings)
+        if self.parameter is not None:
+            meanings += [self._meaning(name, None) for name in set(self.header.cells(self.parameter))]
+        measured = [meaning for meaning in meanings if is_measured(meaning.field)]
+        fields = {meaning.field for meaning in measured}
+        if fields.isdisjoint(TARGETS) and (measured or self.value is None):
             return "node"
-        if any(meaning.node or _is_sensor_output(meaning.field) for meaning in measured):
-            return "node"
+        for meaning in measured:
+            is_named_node = bool(meaning.node) and meaning.node not in self.header.stations.values()
+            if is_named_node or (meaning.pollutant and (meaning.field in FIELDS or meaning.sensor)):
+                return "node"
         if self._marks_reference and not all(meaning.of_reference for meaning in measured):
             return "node"
         name_column = self._best_column("node")
         if name_column is None:
-            is_station = all(meaning.field in POLLUTANTS for meaning in measured)
+            is_station = fields <= set(POLLUTANTS)
+        elif bare(self.header.names[name_column]) in PLACES:  # a particle sensor's humidity must not be lost
+            is_station = "rh_pct" not in fields or not fields.isdisjoint(GASES)
         else:
-            is_station = key(self.header.names[name_column]).startswith(("station", "site", "location"))
+            is_station = bare(self.header.names[name_column]) in STATIONS
         return "reference" if is_station else "node"
 
-    def _node_column(self) -> int | None:
-        column = self._best_column("node")
-        if column is None or not self.header.cells(column):
-            return None
+    def _node_columns(self) -> list[int]:
+        """Several columns name a node together, if the user says so or the file comes from several gateways."""
+        given = [column for column in self._columns_of("node") if self.meanings[column].rank == Rank.GIVEN]
+        column = self._best_column("node", lambda column: bool(self.header.cells(column)))
+        if given or column is None:
+            return given
         if self.role == "reference" and self._marks_reference and self.meanings[column].rank < Rank.DESCRIBED:
-            return None  # it names the nodes that stand beside the reference
-        return column
+            return []  # it names the nodes that stand beside the reference
+        if self._options.names and bare(self.header.names[column]) in ADDRESSES:
+            return []
+        return [*(each for each in self._columns_of("gateway") if len(set(self.header.cells(each))) > 1), column]
 
-    def _for_role(self, meaning: ColumnMeaning) -> ColumnMeaning | None:
+    def _for_role(self, meaning: Term) -> Term | None:
         """Say what a column is read as, given whose file this is. None leaves it out."""
         name = meaning.field
         is_given = meaning.rank == Rank.GIVEN
@@ -188,79 +252,89 @@ class TableLayout:
             return None
         if self.role == "corrected":
             return meaning
-        if not is_given and (name in self._corrected_targets or _ESTIMATE.fullmatch(name)):
+        if not is_given and (name in self.corrected_targets or ESTIMATE.fullmatch(name)):
             return None
-        return replace(meaning, field=f"{name}_raw") if name in POLLUTANTS else meaning
+        return meaning.of_a_node()
+
+    def _taken(self, meanings: dict[str, Term], empty: set[str]) -> dict[str, Term]:
+        """Choose one column or parameter for each node and field."""
+        terms = {label: term for label, meaning in meanings.items() if (term := self._for_role(meaning))}
+        if not self.nodes:
+            terms = side_by_side(terms)
+        if any(term.node for term in terms.values()):
+            terms = {label: term for label, term in terms.items() if term.rank == Rank.GIVEN or is_measured(term.field)}
+        return chosen(terms, empty, self._options.prefix)
 
     def _series(self) -> list[ColumnSeries]:
-        """Choose one column for each node and field."""
-        if self.parameter is not None and self._value is not None:
-            return [ColumnSeries(self._value, self.meanings[self._value])]
-        side_by_side = any(meaning.node for meaning in self.meanings)
-        candidates = []
-        for column, found in enumerate(self.meanings):
-            meaning = self._for_role(found)
-            if meaning and (not side_by_side or meaning.rank == Rank.GIVEN or is_measured(meaning.field)):
-                candidates.append(ColumnSeries(column, meaning))
-        chosen: dict[tuple[str, str], ColumnSeries] = {}
-        for series in sorted(candidates, key=lambda series: -series.meaning.rank):
-            meaning = series.meaning
-            first = chosen.setdefault((meaning.node, meaning.field), series)
-            if first is not series and first.meaning.rank == meaning.rank and is_measured(meaning.field):
-                number = series.column + 1
-                raise InputError(
-                    f"columns {first.column + 1} and {number} ({self.header.names[series.column].strip()}) both hold "
-                    f"{meaning.field}; give {self._options.prefix}column '#{number}=skip', or name each one's "
-                    f"node as in '#{number}={meaning.field}@NODE'"
-                )
-        return sorted(chosen.values(), key=lambda series: series.column)
+        columns = {self.pattern(column): column for column in range(len(self.meanings))}
+        meanings = {label: self.meanings[column] for label, column in columns.items() if column != self.flags}
+        series = []
+        if self.parameter is not None and self.value is not None:
+            series.append(ColumnSeries(self.value, self.meanings[self.value]))
+            meanings = {label: meaning for label, meaning in meanings.items() if is_measured(meaning.field)}
+        empty = {label for label in meanings if not self.header.cells(columns[label])}
+        series += [ColumnSeries(columns[label], meaning) for label, meaning in self._taken(meanings, empty).items()]
+        return sorted(series, key=lambda each: each.column)
 
-    def _attach_units(self) -> None:
+    def _attach_units_and_quality_codes(self) -> None:
         for column in self._columns_of("unit"):
-            for series in self._described_by(column):
-                if series.meaning.rank < Rank.GIVEN or not series.meaning.unit:
+            for series in self._described_by(column, ("unit",)):
+                series.unit = column
+        for column in self._columns_of("qc", "alarm"):
+            has_units = any(is_unit(cell.strip().partition(" ")[2]) for cell in self.header.cells(column))  # "V ugm-3"
+            for series in self._described_by(column, ("qc", "alarm")):
+                series.qc.append(column)
+                if has_units:
                     series.unit = column
 
-    def _attach_quality_codes(self) -> None:
-        for column in self._columns_of("qc"):
-            for series in self._described_by(column):
-                series.qc.append(column)
-
-    def _described_by(self, column: int) -> list[ColumnSeries]:
+    def _described_by(self, column: int, kinds: Collection[str]) -> list[ColumnSeries]:
         """A unit or QC column belongs to the column that it names, or else to its neighbour; a lone one to the row."""
         if self.parameter is not None:
-            return self.series
+            return [series for series in self.series if series.column == self.value or "qc" in kinds]
         companion = _COMPANION.fullmatch(self.header.names[column])
-        named = recognise(companion[1]) if companion else None
-        if named:
-            return [series for series in self.series if self.meanings[series.column].field == named.field]
-        kind = self.meanings[column].field
-        alike = self._columns_of(kind)
-        if len(alike) > 1:
-            neighbour = self._neighbour(column, alike[0])
+        if companion and (named := recognise(companion[1])):
+            return [series for series in self.series if _is_same(self.meanings[series.column], named)]
+        alike = self._columns_of(*kinds)
+        others = [other for other, meaning in enumerate(self.meanings) if meaning.field not in _NO_VALUES]
+        if any(alike[0] < other < alike[-1] for other in others) and self.meanings[column].field != "alarm":
+            # Such columns follow their values, unless the first of them stands before any value.
+            side = [other for other in others if (other > column) == (alike[0] < others[0])]
+            neighbour = min(side, key=lambda other: abs(other - column), default=None)
             return [series for series in self.series if series.column == neighbour]
-        if kind == "qc":
-            return self.series
-        return [series for series in self.series if series.meaning.field.partition("_")[0] in POLLUTANTS]
+        return [series for series in self.series if "qc" in kinds or series.meaning.pollutant]
 
-    def _neighbour(self, column: int, first_alike: int) -> int | None:
-        """Such columns follow their values, unless the first of them stands before any value."""
-        beside_values = ("unit", "qc", "time", "node")
-        others = [other for other, meaning in enumerate(self.meanings) if meaning.field not in beside_values]
-        if others and first_alike < others[0]:
-            return min((other for other in others if other > column), default=None)
-        return max((other for other in others if other < column), default=None)
+    def _may_tell_devices_apart(self, column: int) -> bool:
+        """Pick the columns of names or codes that nothing else accounts for."""
+        meaning = self.meanings[column]
+        name = bare(self.header.names[column])
+        is_beside_nodes = self.role == "reference" and self._marks_reference
+        if self.is_ours or is_beside_nodes or is_measured(meaning.field) or meaning.field in ("skip", "value"):
+            return False
+        if TIME_NAME.fullmatch(name) or re.search("day|week|hour|month", name):
+            return False
+        cells = self.header.cells(column)
+        if meaning.field in ("node", "parameter"):
+            return bool(cells)
+        is_label = bool(_IDENTIFIER.fullmatch(name)) or not any(map(is_number, cells))
+        return is_label and 0 < 2 * len(set(cells)) <= len(cells)
 
 
-def _is_sensor_output(field: str) -> bool:
-    """Tell `pm25_cf1` or `no2_we_mv` from a bare pollutant."""
-    pollutant, _, ending = field.partition("_")
-    return pollutant in POLLUTANTS and bool(ending)
+def _passing(name: str) -> Term:
+    """A column that we do not know keeps its name, unless that would make it a reference or a known field."""
+    is_safe = slug(name) and not _WORD_REFERENCE.search(name) and not is_measured(slug(name))
+    return Term(slug(name) if is_safe else "skip")
 
 
-def _fits(pattern: str, name: str, column: int | None) -> bool:
-    """A pattern is a column's number, as in `#3`, or a header in which `*` stands for anything."""
-    if re.fullmatch(r"#\d+", pattern):
-        return column == int(pattern[1:]) - 1
-    expression = ".*".join(key(part) for part in pattern.split("*"))
-    return bool(key(name) and re.fullmatch(expression, key(name)))
+def _is_same(meaning: Term, named: Term) -> bool:
+    return meaning.field == named.field and named.place in ("", meaning.place)
+
+
+def _alarm_letters(header: Header) -> set[int]:
+    """Find a run of one-letter columns of noughts and ones, in which an instrument such as a BAM gives its alarms."""
+
+    def is_bit(column: int) -> bool:
+        cells = {cell.strip() for cell in header.cells(column)[:20]}
+        return len(bare(header.names[column])) == 1 and bool(cells & {"0", "1", "0.0", "0,0"}) and len(cells) <= 2
+
+    runs = [list(run) for is_run, run in groupby(range(len(header.names)), is_bit) if is_run]
+    return {column for run in runs if len(run) >= _LEAST_ALARM_LETTERS for column in run}

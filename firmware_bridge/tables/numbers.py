@@ -7,11 +7,26 @@ from contextlib import suppress
 import numpy as np
 
 from firmware_bridge.block import Floats, Mask
-from firmware_bridge.errors import InputError
 from firmware_bridge.tables.options import ReadOptions
+from firmware_bridge.tables.questions import Answer, Question
 from firmware_bridge.tables.write import Coded
 
-_BLANKS = {"", "na", "n/a", "nan", "null", "none", "-", "--", "---", "#n/a", "nodata", "no data"}
+_BLANKS = {
+    "",
+    "na",
+    "n/a",
+    "nan",
+    "null",
+    "none",
+    "-",
+    "--",
+    "---",
+    "#n/a",
+    "nodata",
+    "no data",
+    "unknown",
+    "unavailable",
+}
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may have decimals or thousands
 _NUMBER_WITH_MARK = {
     "point": re.compile(r"[-+]?(\d+|[1-9]\d{0,2}([, '’]\d{3})+|(?=\.\d))(\.\d*)?(e[-+]?\d+)?"),
@@ -71,9 +86,10 @@ class Numbers:
             return next(iter(self._seen))
         if "." in text and "comma" not in self._seen:
             return "point"
-        raise InputError(
+        raise Question(
             f"{text} may be a number with decimals or with thousands; "
-            f"give the decimal mark with {self._options.prefix}decimal point or comma"
+            f"give the decimal mark with {self._options.prefix}decimal point or comma",
+            Answer("decimal", "MARK", "comma" if "," in text else "point"),
         )
 
 

@@ -17,8 +17,11 @@ class ReadOptions:
     decimal: str | None = None
     sheet: str | None = None
     same_stamp: str | None = None
+    extra_cells: str | None = None
     columns: tuple[str, ...] = ()  # each is HEADER=FIELD[:UNIT][@NODE]
     missing: tuple[float, ...] = ()  # more marks for a missing value
     names: tuple[str, ...] = ()  # of the node in each file, where the file gives none
     only: tuple[str, ...] = ()  # the nodes to keep; empty keeps all
+    needs_pollutant: bool = False  # or else the weather alone will do
+    command: str = ""  # as it was typed, for advice
     prefix: str = "--"  # how the options are spelt in advice

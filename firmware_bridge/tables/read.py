@@ -1,16 +1,21 @@
 """Files become time-sorted Blocks. All are read and checked before the first block comes out."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from firmware_bridge.block import Block, Ints
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import FIELDS, TARGETS
+from firmware_bridge.sensors import PmSensor
 from firmware_bridge.tables.file import TableFile, node_name
 from firmware_bridge.tables.losses import listing
 from firmware_bridge.tables.names import parse_column
+from firmware_bridge.tables.omissions import LeftOut, check_complete
 from firmware_bridge.tables.options import ReadOptions
+from firmware_bridge.tables.questions import Question, all_at_once
 from firmware_bridge.tables.rows import Rows
 from firmware_bridge.tables.sources import open_table
 from firmware_bridge.tables.spool import Spool
@@ -18,6 +23,9 @@ from firmware_bridge.tables.survey import FileSurvey, survey
 from firmware_bridge.tables.windows import blocks
 from firmware_bridge.times import Duration, duration_text, format_time
 
+MOST_NODES = 10_000
+_LONGEST_NAME = 200
+_MOST_QUESTIONS = 12  # each costs another attempt
 _FILES_DESCRIBED = 3  # of later files, only the losses are told
 _SWITCHES_A_FILE = 4  # files that follow one another may overlap a little at their ends
 _CLASHING_SHARE = 1 / 3  # two instruments under one name clash in half their rows
@@ -39,48 +47,97 @@ class Reader:
         self._say = say
         self._progress = progress
         self.options = options  # its role is settled by the first file
+        self._namesakes: Set[str] = set()  # names that stand for another node in each file
         self._is_named = bool(options.names)
         self._nodes: dict[str, int] = {}
         self._periods: dict[int, Duration] = {}  # by node, where a file states it
+        self._pm_sensors: dict[int, PmSensor] = {}
         self._fields: set[str] = set()
+        self._left_out: dict[LeftOut, None] = {}
+        self._has_given_field = False
         self._patterns_used: set[str] = set()
         self._unzoned_file: Path | None = None
         self._overruled_file: Path | None = None
 
     def blocks(self, window: Duration) -> Iterator[Block]:
+        given = self.options
         with Spool() as spool:
-            for index in range(len(self._paths)):
-                self._spool_file(index, spool)
-            self._check_options()
-            spool.fields = dict.fromkeys(sorted(self._fields, key=_field_order))
-            found = survey(spool)
+            try:
+                found = self._read_all(spool)
+            except Question as question:
+                raise all_at_once(self._with_further_problems(question, given), given) from None
+            if namesakes := self._interleaved(found):
+                self._say(f"  each file has a {listing(sorted(namesakes))} of its own, so they are named FILE/NODE")
+                again = Reader(self._paths, self.options, lambda _: None, self._progress)
+                again._namesakes = namesakes
+                yield from again.blocks(window)
+                return
             cadences = found.cadences(len(self._nodes), self._periods)
             nodes = self._chosen_nodes(found)
-            if not nodes:  # only columns that nodes share, such as humidity, held numbers
-                raise InputError(f"{self._files()}: no node's own column has a usable value")
-            self._check_not_mixed(found)
-            self._summarise(found, nodes, cadences)
+            phases = found.phases_of_running_means(len(self._nodes), self._periods)
+            self._summarise(found, nodes, cadences, has_running_means=bool((phases >= 0).any()))
+            pm_sensors = {
+                name: self._pm_sensors[number] for name, number in nodes.items() if number in self._pm_sensors
+            }
             span = max(found.last.values()) - found.first + 1
-            for block in blocks(spool, nodes, cadences, window):
+            for block in blocks(spool, nodes, cadences, phases, window):
                 self._progress("working", (int(block.time[0]) - found.first) / span)
-                yield block
+                yield replace(block, pm_sensors=pm_sensors)
             self._progress("", 1)
+
+    def _read_all(self, spool: Spool) -> FileSurvey:
+        for index in range(len(self._paths)):
+            self._spool_file(index, spool)
+        self._check_options()
+        with _naming(self._files()):
+            check_complete(self._fields, list(self._left_out), self.options, self._has_given_field)
+        spool.fields = dict.fromkeys(sorted(self._fields, key=_field_order))
+        found = survey(spool)
+        if not self._chosen_nodes(found):  # only columns that nodes share, such as humidity, held numbers
+            raise InputError(f"{self._files()}: no node's own column has a usable value")
+        self._check_not_mixed(found)
+        return found
+
+    def _with_further_problems(self, question: Question, options: ReadOptions) -> list[InputError]:
+        """Read again with each question answered, until none is left."""
+        problems: list[InputError] = [question]
+        can_reread = all(path.is_file() for path in self._paths)
+        while can_reread and question.answers and len(problems) < _MOST_QUESTIONS:
+            options = question.answered(options)
+            try:
+                with Spool() as spool:
+                    Reader(self._paths, options, lambda _: None, self._progress)._read_all(spool)
+                break
+            except InputError as problem:
+                if str(problem) not in map(str, problems):
+                    problems.append(problem)
+                if not isinstance(problem, Question) or problems[-1] is not problem:
+                    break
+                question = problem
+        return problems
+
+    def _node_number(self, path: Path, name: str) -> int:
+        if len(self._nodes) > MOST_NODES or len(name) > _LONGEST_NAME:
+            raise InputError(
+                f"it has over {MOST_NODES:,} nodes, or a name over {_LONGEST_NAME} letters; is the node column right?"
+            )
+        if name in self._namesakes:
+            name = node_name(f"{path.name.partition('.')[0]}/{name}")
+        return self._nodes.setdefault(name, len(self._nodes))
 
     def _spool_file(self, index: int, spool: Spool) -> None:
         path = self._paths[index]
         names = self.options.names
         name = names[index % len(names)] if names else None  # one name serves every file
         try:
-            with open_table(path, self.options) as table:
-                file = TableFile(table, self.options, name, self._nodes)
+            with _naming(str(path)), open_table(path, self.options) as table:
+                file = TableFile(table, self.options, name, partial(self._node_number, path))
                 batches = file.rows(index)
-                if file.clock.stamps == "end":
+                if file.stamps.stamps == "end":
                     batches = self._moved_to_start(batches, file)
                 for rows in batches:
                     spool.add(rows)
                     self._progress(f"reading {path.name}", table.share_read())
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
         finally:
             self._progress("", 1)
         self._remember(file, path)
@@ -93,11 +150,14 @@ class Reader:
         self.options = replace(self.options, role=file.layout.role)
         self._is_named |= file.is_named
         self._periods |= file.stated_periods()
+        self._pm_sensors |= file.pm_sensors()
         self._fields |= file.fields()
+        self._left_out |= dict.fromkeys(file.left_out())
+        self._has_given_field |= file.has_given_field()
         self._patterns_used |= file.layout.used_patterns
-        if file.clock.unzoned:
+        if file.stamps.unzoned:
             self._unzoned_file = path
-        if file.clock.overruled:
+        if file.stamps.overruled:
             self._overruled_file = path
 
     def _moved_to_start(self, rows: Iterator[Rows], file: TableFile) -> Iterator[Rows]:
@@ -132,14 +192,27 @@ class Reader:
             raise InputError(f"there is no {absent[0]!r} in {self._files()}, only {listing(sorted(nodes), 20)}")
         return {name: nodes[name] for name in wanted} or nodes
 
+    def _interleaved(self, found: FileSurvey) -> set[str]:
+        """Find the names whose values come now from one file and now from another, as two gateways' `garden` do."""
+        if self.options.same_stamp or self._namesakes:
+            return set()
+        most = _SWITCHES_A_FILE * len(self._paths)
+        return {name for name, number in self._nodes.items() if found.switches[number] > most}
+
     def _check_not_mixed(self, found: FileSurvey) -> None:
         """Rows under one name may look like several instruments', whose mean would be nobody's value."""
         if self.options.same_stamp:
             return
         average = f"to average them, give {self.options.prefix}same-stamp mean"
-        if not self._is_named and found.switches.total() > _SWITCHES_A_FILE * len(self._paths):
+        if self._interleaved(found) and self._is_named and self.options.role == "corrected":
+            return  # they will be kept apart
+        if self._interleaved(found) or (
+            self._namesakes and found.switches.total() > _SWITCHES_A_FILE * len(self._paths)
+        ):
             takes_names = self.options.prefix == "--"
             apart = "if they are different nodes, give --name for each file; " if takes_names else ""
+            if self._is_named:
+                apart = "if they are different nodes, give them different names; "
             raise InputError(f"{self._files()} overlap in time with different values; {apart}{average}")
         if any(clashes > max(_CLASHING_SHARE * found.rows[node], 2) for node, clashes in found.clashes.items()):
             raise InputError(
@@ -147,13 +220,15 @@ class Reader:
                 f"apart, name it with {self.options.prefix}column HEADER=node; {average}"
             )
 
-    def _summarise(self, found: FileSurvey, nodes: dict[str, int], cadences: Ints) -> None:
+    def _summarise(self, found: FileSurvey, nodes: dict[str, int], cadences: Ints, has_running_means: bool) -> None:
         known = sorted({int(cadences[number]) for number in nodes.values()} - {0})
         steps = " or ".join(duration_text(cadence) for cadence in known[:3])
         every = f"every {steps}, " if steps else ""
         start = format_time(found.first)
         end = format_time(max(found.last.values()))
         self._say(f"  {listing(sorted(nodes))}: {every}{start} to {end}")
+        if has_running_means:
+            self._say("  the values are running means, so one was kept for each whole period")
         if found.repeats:
             self._say(f"  dropped repeated rows: {found.repeats:,}")
         if clashes := found.clashes.total():
@@ -161,6 +236,21 @@ class Reader:
 
     def _files(self) -> str:
         return listing([str(path.name) for path in self._paths], 3)
+
+
+def holds_corrected(path: Path, options: ReadOptions) -> bool:
+    """Tell from its header whether a file has corrected values, as `export` and `replay` write them."""
+    with _naming(str(path)), open_table(path, options) as table:
+        return bool(TableFile(table, options, None, lambda _: 0).layout.corrected_targets)
+
+
+@contextmanager
+def _naming(files: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        error.args = (f"{files}: {error}",)
+        raise
 
 
 def _field_order(field: str) -> tuple[int, str]:

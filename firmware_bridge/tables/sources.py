@@ -1,4 +1,4 @@
-"""CSV, workbooks and JSON as one shape: the first rows to look at, then chunks of columns."""
+"""CSV, workbooks, Parquet and JSON as one shape: the first rows to look at, then chunks of columns."""
 
 import csv
 import gzip
@@ -6,7 +6,7 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -20,8 +20,9 @@ from numpy.typing import NDArray
 
 from firmware_bridge.block import Floats, Ints
 from firmware_bridge.errors import InputError
-from firmware_bridge.tables.documents import json_rows, sheet_rows
+from firmware_bridge.tables.documents import json_rows, parquet_rows, starts_json
 from firmware_bridge.tables.options import ReadOptions
+from firmware_bridge.tables.workbooks import sheet_rows
 from firmware_bridge.tables.write import Coded, coded
 from firmware_bridge.vocabulary.text import key
 
@@ -29,8 +30,9 @@ HEAD_ROWS = 300  # the header is looked for in these
 MOST_COLUMNS = 2000
 LONGEST_LINE = 200_000
 _CHUNK_CHARACTERS = 3 * 2**20
-_CHUNK_CELLS = 400_000  # for workbooks and JSON, which come as rows
+_CHUNK_CELLS = 400_000  # for the formats that come as rows
 _LINES_A_CELL = 100  # a quotation mark that is still open after these is a stray one
+_PEEKED_BYTES = 200
 _EMPTY = "+nan"  # numpy's parser takes no empty cell
 _STAMP = re.compile(r"(?:^|[ /-])\d")  # never a header, even one such as pm25
 
@@ -70,13 +72,14 @@ class Table:
 
     head: list[TextRow]
     chunks: Callable[[Body], Iterator[Chunk]]
+    rows: Callable[[], Iterator[TextRow]]  # all of them, in place of the chunks
     share_read: Callable[[], float]
 
 
 @contextmanager
 def open_table(path: Path, options: ReadOptions) -> Iterator[Table]:
     suffix = path.suffix.lower()
-    if suffix in (".xls", ".ods", ".zip", ".parquet"):
+    if suffix in (".xls", ".ods", ".zip"):
         raise InputError(f"{suffix} files are not read; unpack it or save it as CSV or .xlsx")
     try:
         with ExitStack() as stack:
@@ -87,12 +90,15 @@ def open_table(path: Path, options: ReadOptions) -> Iterator[Table]:
                 return file.tell() / size if size and file.seekable() else 0
 
             if suffix in (".xlsx", ".xlsm"):
-                yield _listed(sheet_rows(file, options, stack), share_read)
+                yield _numbered(sheet_rows(file, options, stack, MOST_COLUMNS), share_read)
+                return
+            if suffix == ".parquet":
+                yield _numbered(parquet_rows(file, MOST_COLUMNS), share_read)
                 return
             packed = gzip.GzipFile(fileobj=file) if suffix == ".gz" else file
+            is_json = starts_json(packed.peek(_PEEKED_BYTES)) or ".json" in map(str.lower, path.suffixes[-2:])
             text = stack.enter_context(io.TextIOWrapper(packed, "utf-8-sig", "replace"))
-            is_json = path.name.lower().removesuffix(".gz").endswith(".json")
-            yield _listed(json_rows(text), share_read) if is_json else _delimited(text, share_read)
+            yield _numbered(json_rows(text, MOST_COLUMNS), share_read) if is_json else _delimited(text, share_read)
     except csv.Error as error:
         raise InputError(f"this is not sound CSV ({error}); look for a stray quotation mark") from None
     except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, ParseError) as error:
@@ -114,7 +120,7 @@ def _delimited(text: TextIO, share_read: Callable[[], float]) -> Table:
             number += piece.count("\n")
             piece = _next_piece(text)
 
-    return Table(head, chunks, share_read)
+    return Table(head, chunks, lambda: _split(chain(head_lines, _lines(text)), delimiter, 1), share_read)
 
 
 def _next_piece(text: TextIO) -> str:
@@ -150,7 +156,7 @@ def _delimiter(lines: list[str]) -> str:
     return best if 2 * sum(best in line for line in bare) > sum("," in line for line in unquoted) else ","
 
 
-def _split(lines: Sequence[str] | TextIO, delimiter: str, first: int, strict: bool = True) -> Iterator[TextRow]:
+def _split(lines: Iterable[str], delimiter: str, first: int, strict: bool = True) -> Iterator[TextRow]:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     number = first
     for cells in reader:
@@ -204,13 +210,15 @@ def _any_text(piece: str, delimiter: str, first: int, body: Body) -> Chunk:
 
 
 def _columns(rows: list[TextRow], body: Body, misshapen: list[int]) -> Chunk:
-    """Turn rows into columns, leaving out a repeated header and any row with too many cells."""
+    """Turn rows into columns, leaving out comments, a repeated header and any row with too many cells."""
     width = len(body.header)
     header = [key(name) for name in body.header]
     numbers = []
     kept = []
     for number, cells in rows:
         stamp = cells[body.time_column] if body.time_column < len(cells) else ""
+        if cells[0].startswith("#") and not _STAMP.search(stamp):
+            continue
         if not _STAMP.search(stamp) and _is_header(cells, header):
             if any(key(new) != old for new, old in zip(cells, header, strict=False)):
                 raise InputError(f"line {number} starts a table with other columns; give each table a file of its own")
@@ -227,8 +235,13 @@ def _is_header(cells: list[str], header: list[str]) -> bool:
     return len(set(map(key, cells)).intersection(header) - {""}) > 1
 
 
-def _listed(rows: Iterator[list[str]], share_read: Callable[[], float]) -> Table:
-    lines = (TextRow(number, cells) for number, cells in enumerate(rows, 1) if "".join(cells).strip())
+def _numbered(rows: Iterator[list[str]], share_read: Callable[[], float]) -> Table:
+    return table_of(
+        (TextRow(number, cells) for number, cells in enumerate(rows, 1) if any(map(str.strip, cells))), share_read
+    )
+
+
+def table_of(lines: Iterator[TextRow], share_read: Callable[[], float]) -> Table:
     head = list(islice(lines, HEAD_ROWS))
 
     def chunks(body: Body) -> Iterator[Chunk]:
@@ -237,4 +250,4 @@ def _listed(rows: Iterator[list[str]], share_read: Callable[[], float]) -> Table
         while some := list(islice(rest, _CHUNK_CELLS // width)):
             yield _columns(some, body, [])
 
-    return Table(head, chunks, share_read)
+    return Table(head, chunks, lambda: chain(head, lines), share_read)

@@ -13,15 +13,30 @@ from numpy.typing import NDArray
 
 from firmware_bridge.block import Ints, Mask
 from firmware_bridge.times import DAY, HOUR, MINUTE, SECOND
+from firmware_bridge.vocabulary.text import key, keys
 
 _LONGEST = 64
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_NAME = rf"(?P<name>{'|'.join(_MONTHS)})[a-z]*\.?"
+# English, French, German, Spanish, Italian, Dutch, Portuguese, Polish and Chinese. Three letters of a name will do.
+_MONTHS = (
+    keys("january janvier januar jänner enero gennaio januari janeiro styczeń stycznia 一月"),
+    keys("february février februar febrero febbraio februari fevereiro luty lutego 二月"),
+    keys("march mars märz mrz marzo maart mrt março marzec marca 三月"),
+    keys("april avril abril aprile kwiecień kwietnia 四月"),
+    keys("may mai mayo maggio mei maio maj maja 五月"),
+    keys("june juin juni junio giugno junho czerwiec czerwca 六月"),
+    keys("july juillet juli julio luglio julho lipiec lipca 七月"),
+    keys("august août agosto augustus sierpień sierpnia 八月"),
+    keys("september septembre septiembre settembre setembro wrzesień września 九月"),
+    keys("october octobre oktober octubre ottobre outubro październik października 十月"),
+    keys("november novembre noviembre novembro listopad listopada 十一月"),
+    keys("december décembre dezember diciembre dicembre dezembro grudzień grudnia 十二月"),
+)
+_NAME = r"(?P<name>[a-z\x80-\xff]{3,})\.?"
 _DATES = (
     r"(?P<year>0000)[-/.] ?(?P<month>00?)[-/.] ?(?P<day>00?)",
     r"(?P<year>0000)(?P<month>00)(?P<day>00)",
     r"(?P<first>00?)[-/.] ?(?P<second>00?)[-/.] ?(?P<last>0000|00)",
-    rf"(?P<day>00?)(?:st|nd|rd|th|\.)?[-/ ]?{_NAME}[-/, ]*(?P<year>0000|00)",
+    rf"(?P<day>00?)(?:st|nd|rd|th|\.)?[-/ ]*{_NAME}[-/, ]*(?P<year>0000|00)",
     rf"{_NAME}[-/ ](?P<day>00?)(?:st|nd|rd|th)?[-/, ]+(?P<year>0000|00)",
     rf"(?P<year>0000)[-/ ]{_NAME}[-/ ](?P<day>00?)",
 )
@@ -119,9 +134,17 @@ def _match(shape: bytes) -> re.Match[str] | None:
     start = len(text) - len(text.lstrip(" '"))
     end = len(text.rstrip(" \0"))
     for pattern in _PATTERNS:
-        if match := pattern.fullmatch(text, start, end):
+        match = pattern.fullmatch(text, start, end)
+        if match and ("name" not in pattern.groupindex or _month(match["name"])):
             return match
     return None
+
+
+def _month(name: str) -> int:
+    """Return the number of the one month whose name begins so, or else 0. `name` has a character for each byte."""
+    start = key(name.encode("latin-1").decode(errors="replace"))
+    fitting = [number for number, names in enumerate(_MONTHS, 1) if any(full.startswith(start) for full in names)]
+    return fitting[0] if len(fitting) == 1 else 0
 
 
 class _Shape:
@@ -176,7 +199,7 @@ def _fill_date(parts: Parts, rows: Ints, shape: _Shape) -> None:
     for name in ("year", "month", "day", "first", "second", "last"):
         parts[name][rows] = shape.number(name)
     if month_name := shape.text("name"):
-        parts["month"][rows] = _MONTHS.index(month_name) + 1
+        parts["month"][rows] = _month(month_name)
     parts["unordered"][rows] = bool(shape.text("first"))
     parts["short"][rows] = len(shape.text("last")) == 2
 

@@ -39,6 +39,16 @@ class FileSurvey:
         of_all = _cadence(pooled)
         return np.array([stated.get(node) or _cadence(self.gaps[node]) or of_all for node in range(nodes)], np.int64)
 
+    def phases_of_running_means(self, nodes: int, stated: Mapping[int, Duration]) -> Ints:
+        """Where a node's periods overlap, choose those that follow one another: return their start's phase, or -1."""
+        phases = np.full(nodes, -1)
+        for node, period in stated.items():
+            step = _cadence(self.gaps[node])
+            if step and period >= 2 * step and period % step == 0:
+                is_short = self.rows[node] * step < period  # it may lack the period that begins at midnight
+                phases[node] = self.last[node] % (period if is_short else step)
+        return phases
+
     def add_times(self, node: int, time: Ints) -> None:
         gaps = np.diff(time, prepend=self.last.get(node, time[0]))
         rounded = (gaps + SECOND // 2) // SECOND * SECOND

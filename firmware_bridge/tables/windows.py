@@ -17,8 +17,11 @@ _CADENCE_TOLERANCE = 0.1  # a cadence this near to a whole number of windows is 
 _MOST_SAMPLES = 1e9  # keeps a wild `samples` cell from overflowing
 
 
-def blocks(spool: Spool, nodes: Mapping[str, int], cadences: Ints, window: Duration) -> Iterator[Block]:
-    """Every block has each of `nodes`, in the order of their names, so that the order of the rows leaves no trace."""
+def blocks(spool: Spool, nodes: Mapping[str, int], cadences: Ints, phases: Ints, window: Duration) -> Iterator[Block]:
+    """Every block has each of `nodes`, in the order of their names, so that the order of the rows leaves no trace.
+
+    Of a node with a phase, only the rows at that phase of its cadence are kept.
+    """
     names = tuple(sorted(nodes))
     numbers = [nodes[name] for name in names]
     block_row = np.full(len(cadences), -1)  # by node number; -1 where the node is not wanted
@@ -31,6 +34,9 @@ def blocks(spool: Spool, nodes: Mapping[str, int], cadences: Ints, window: Durat
     for span in spool.spans(window):
         if len(numbers) < len(cadences):
             span = span[block_row[span.node] >= 0]
+        if (phases >= 0).any():
+            phase = phases[span.node]
+            span = span[(phase < 0) | (span.time % np.maximum(cadences[span.node], 1) == phase)]
         for rows, window_count in _pieces(span.without_repeats(), window, most_windows):
             if held and _window_count(held) + window_count > most_windows:
                 yield _take_all(held)

@@ -5,7 +5,7 @@ rid of the padding, they are the rows. Formatting each number in Python would be
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple, TextIO
 
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from firmware_bridge.block import Block, Floats, Ints
 from firmware_bridge.resample import SIGNIFICANT_DIGITS
+from firmware_bridge.sensors import PmSensor
 from firmware_bridge.times import DAY, MINUTE, SECOND
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -71,10 +72,30 @@ def write_block(out: TextIO, block: Block, columns: Mapping[str, NDArray[Any] | 
     write_rows(out, block.time[window], [Coded(node, block.nodes), *picked])
 
 
+def columns_of(block: Block) -> dict[str, NDArray[Any] | Coded]:
+    """Return the fields, and the kind of each node's particle sensor where their names would not tell it."""
+    columns: dict[str, NDArray[Any] | Coded] = dict(block.fields)
+    kinds = set(block.pm_sensors.values())
+    if kinds - {PmSensor.PLANTOWER} or (kinds and "pm25_raw" in block.fields):
+        node = np.broadcast_to(np.arange(len(block.nodes))[:, None], block.shape)
+        columns["pm_sensor"] = Coded(node, [block.pm_sensors.get(name, "") for name in block.nodes])
+    return columns
+
+
 def coded(texts: Sequence[str] | NDArray[Any]) -> Coded:
     listed = texts.tolist() if isinstance(texts, np.ndarray) else texts
     code_of = {text: code for code, text in enumerate(dict.fromkeys(listed))}
     return Coded(np.fromiter(map(code_of.__getitem__, listed), np.intp, len(listed)), list(code_of))
+
+
+def combined(columns: Sequence[Coded], join: Callable[[Sequence[str]], str]) -> Coded:
+    """Join the cells of each row. Each distinct combination is put together only once."""
+    codes = np.zeros(len(columns[0].codes), np.int64)
+    for column in columns:
+        pairs = codes * len(column.names) + column.codes
+        _, first_rows, codes = np.unique(pairs, return_index=True, return_inverse=True)
+    parts = [np.array(column.names, object)[column.codes[first_rows]] for column in columns]
+    return Coded(codes, [join(row) for row in zip(*parts, strict=True)])
 
 
 def _prepared(column: Column) -> tuple[NDArray[Any], NDArray[np.bytes_] | None]:

@@ -13,7 +13,7 @@ from firmware_bridge.protocols.json_lines import JsonDecoder
 from firmware_bridge.protocols.keys import KeyMap
 from firmware_bridge.protocols.plantower import PlantowerDecoder, model_heard
 from firmware_bridge.transports.address import Address
-from firmware_bridge.vocabulary.quantities import recognise, speaks_of_particles
+from firmware_bridge.vocabulary.quantities import is_other_quantity, speaks_of_particles
 
 BYTES_A_SECOND = 256 * 1024  # twenty times what 115,200 baud can carry
 BURST_BYTES = 1024 * 1024  # may come at once, after a quiet spell
@@ -113,10 +113,11 @@ class Port:
         if self.failure:
             return self.failure
         if unknown := self._unknown_particle_keys():
-            likeliest = max(unknown, key=lambda key: bool(recognise(key)))
+            masses = [key for key in unknown if not is_other_quantity(key)]
+            example = _shown(masses) if len(masses) == 1 else "<its key>"
             return (
                 f"its particle sensor is not recognised ({_shown(unknown)}); "
-                f"name the key that holds PM2.5 in µg/m³, as in {setting}FIELDS__PM25_RAW={_shown([likeliest])}"
+                f"name the key that holds PM2.5 in µg/m³, as in {setting}FIELDS__PM25_RAW={example}"
             )
         if self.fields and not self.has_known_field:
             names = ", ".join(sorted(self.fields)[:12])

@@ -53,6 +53,7 @@ class Term:
     sensor: PmSensor | None = None
     of_reference: bool = False
     node: str = ""  # where a file has several side by side
+    has_given_unit: bool = False  # the user's, which holds against any that the file states
 
     @property
     def pollutant(self) -> str:
@@ -73,7 +74,7 @@ def recognise(name: str) -> Term | None:
         return None
     said = _spelt_out(name)
     quantity = _quantity(said)
-    if not quantity or _senses(said, WordKind.OTHER_QUANTITY):
+    if not quantity or is_other_quantity(name):
         return None
     if quantity.sense == "temp_c" and "internal" in key(name):  # of a processor; a humidity inside is still of use
         return None
@@ -148,6 +149,11 @@ def sensor_named(name: str) -> PmSensor | None:
     if _senses(said, WordKind.CORRECTED):
         return PmSensor.CORRECTED
     return next((PmSensor(chip) for chip in _senses(said, WordKind.CHIP) if chip), None)
+
+
+def is_other_quantity(name: str) -> bool:
+    """Tell whether a name speaks of something that no field holds, such as an index or a count."""
+    return bool(_senses(_spelt_out(name), WordKind.OTHER_QUANTITY))
 
 
 def speaks_of_particles(name: str) -> bool:

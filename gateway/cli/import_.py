@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import numpy as np
 
-    from firmware_bridge.tables.write import write_block, write_header, write_rows
+    from firmware_bridge.tables.write import columns_of, write_block, write_header, write_rows
 
     window = parse_duration(args.window)
     if window < SECOND or DAY % window:
@@ -38,10 +38,11 @@ def run(args: argparse.Namespace) -> None:
                 name_column = ["station"]
             else:
                 name_column = []
+            columns = columns_of(block)
             if index == 0:
-                write_header(out, [*name_column, *block.fields])
+                write_header(out, [*name_column, *columns])
             if name_column:
-                write_block(out, block, block.fields)
+                write_block(out, block, columns)
             else:
                 rows = np.flatnonzero(block.samples[0])
                 write_rows(out, block.time[rows], [values[0, rows] for values in block.fields.values()])

@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import os
+import shlex
 import sys
 from collections.abc import Sequence
 
@@ -28,7 +29,7 @@ COMMANDS = {
     "schema": "print the JSON Schema of the payloads",
 }
 EXTRA_WITH = {
-    **dict.fromkeys(("matplotlib", "onnx", "openpyxl", "scipy", "sklearn"), "train"),
+    **dict.fromkeys(("matplotlib", "onnx", "openpyxl", "pyarrow", "scipy", "sklearn"), "train"),
     "torch": "deep",
 }
 
@@ -46,6 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = importlib.import_module(f"gateway.cli.{'import_' if name == 'import' else name}")
             module.add_arguments(command)
     try:
+        parser.set_defaults(typed=shlex.join(["aqgate", *words]))  # for advice that gives a whole command
         args = parser.parse_args(words)
         return module.run(args) or 0
     except InputError as error:

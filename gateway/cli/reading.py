@@ -26,6 +26,7 @@ SETTLING: dict[str, dict[str, Any]] = {
     },
     "same-stamp": {"choices": ("mean",), "help": "average rows that share a stamp, even where most of them do"},
     "decimal": {"choices": ("point", "comma"), "help": "the decimal mark, for a number such as 1,234"},
+    "extra-cells": {"choices": ("drop",), "help": "read rows that have more cells than the header has names"},
     "sheet": {"metavar": "NAME", "help": "the sheet of a workbook"},
     "column": {
         "action": "append",
@@ -37,7 +38,7 @@ SETTLING: dict[str, dict[str, Any]] = {
 
 
 def add_node_arguments(parser: argparse.ArgumentParser, metavar: str = "NODES") -> None:
-    parser.add_argument("nodes", nargs="+", type=Path, metavar=metavar, help="CSV, xlsx or JSON files")
+    parser.add_argument("nodes", nargs="+", type=Path, metavar=metavar, help="CSV, xlsx, JSON or Parquet files")
     group = parser.add_argument_group(f"reading {metavar}")
     for name, settings in SETTLING.items():
         group.add_argument(f"--{name}", **settings)
@@ -94,7 +95,9 @@ def _options(args: argparse.Namespace, role: Role, prefix: str) -> ReadOptions:
         decimal=given("decimal"),
         sheet=given("sheet"),
         same_stamp=given("same-stamp"),
+        extra_cells=given("extra-cells"),
         columns=tuple(given("column") or ()),
         missing=tuple(given("missing") or ()),
+        command=getattr(args, "typed", ""),
         prefix=f"--{prefix}",
     )

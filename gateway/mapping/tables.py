@@ -10,17 +10,18 @@ import numpy as np
 from firmware_bridge.arrays import ratio
 from firmware_bridge.block import Floats, Ints
 from firmware_bridge.errors import InputError
-from firmware_bridge.tables.clock import StampReader
 from firmware_bridge.tables.exports import Export
 from firmware_bridge.tables.file import node_name
-from firmware_bridge.tables.header import Header, joined, time_columns
+from firmware_bridge.tables.header import Header
 from firmware_bridge.tables.losses import listing
 from firmware_bridge.tables.named import named_table, text_chunks
-from firmware_bridge.tables.names import key
 from firmware_bridge.tables.numbers import Numbers
 from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.sources import Chunk, Table
+from firmware_bridge.tables.stamps import StampReader
+from firmware_bridge.tables.time_columns import joined, time_columns
 from firmware_bridge.times import HOUR
+from firmware_bridge.vocabulary.text import key
 from models.mapping.roads import Road, Traffic
 
 # Each column's names, best first.

@@ -18,13 +18,15 @@ class NodeFiles:
     options: ReadOptions
     env_file: Path | None = None  # says how the bytes of a capture are decoded
 
-    def reader(self, role: Role | None = "node", only: Sequence[str] = ()) -> Reader:
-        return Reader(self.paths, replace(self.options, role=role, only=tuple(only)), say, show_progress)
+    def reader(self, role: Role | None, only: Sequence[str]) -> Reader:
+        """Read for `import`, whose output is of no use without a pollutant."""
+        options = replace(self.options, role=role, only=tuple(only), needs_pollutant=True)
+        return Reader(self.paths, options, say, show_progress)
 
     def blocks(self, window: Duration = MINUTE, role: Role = "node") -> Iterator[Block]:
         """Stream the blocks in order of time. The role "corrected" keeps an export's corrected values."""
         if not all(map(is_capture, self.paths)):
-            return self.reader(role).blocks(window)
+            return Reader(self.paths, replace(self.options, role=role), say, show_progress).blocks(window)
         from gateway.config.environment import settings_of_file
         from gateway.offline.captures import play
 

@@ -88,8 +88,8 @@ PARIS = ["--timezone", "europe/paris"]
         (f"time;pm25\n{ONE};1,234", [], "decimals or with thousands", ["--decimal", "comma"], f"{ONE},1.234"),
         (f"time,pm25,QC\n{ONE},5,0\n{TWO},6,1", [], "quality column", ["--column", "qc=qc:0"], f"{ONE},5"),
         (f"date,NO2\n{ONE},10", [], "ppb or µg/m³", ["--column", "NO2=no2:ppb"], f"{ONE},19.125"),
-        (f"time,node,temp\n{ONE},a,68", [], "unlikely in °C", ["--column", "temp=temp_c:F"], f"{ONE},a,20"),
-        (f"time,PM2.5 (AQI)\n{ONE},5", [], "unit not known", ["--column", "#2=pm25:ug/m3"], f"{ONE},5"),
+        (f"time,node,pm25,temp\n{ONE},a,5,68", [], "unlikely in °C", ["--column", "temp=temp_c:F"], f"{ONE},a,5,20"),
+        (f"time,PM2.5 (ng/m3)\n{ONE},5", [], "unit not known", ["--column", "#2=pm25:ug/m3"], f"{ONE},5"),
         (
             "time,node,pm25" + "".join(f"\n{ONE},a,{n}" for n in range(5)),
             [],

@@ -34,7 +34,7 @@ LAYOUTS = [
         "a Sensor.Community archive",
         [],
         ["sensor_id;sensor_type;location;lat;lon;timestamp;P2", "12;SDS011;3;1.5;2.5;2026-03-01T05:00:00;7"],
-        ["time,node,pm25_raw", "2026-03-01T05:00:00Z,12,7"],
+        ["time,node,pm25_raw,pm_sensor", "2026-03-01T05:00:00Z,12,7,sds011"],
     ),
     (
         "an AirNow embassy file",

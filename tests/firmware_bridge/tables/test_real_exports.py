@@ -17,9 +17,10 @@ def folder(shared):
 
 @pytest.fixture
 def check(aqgate, folder):
-    def run(name, options, time, node=None, **fields):
+    def run(name, options, time, node=None, sensor=None, **fields):
         got = pd.read_csv(io.StringIO(aqgate("import", folder / name, "--out", "-", *options).out), dtype={"node": str})
         assert (set(got.pop("node")) if "node" in got else None) == (node and {node})
+        assert (set(got.pop("pm_sensor")) if "pm_sensor" in got else None) == (sensor and {sensor})
         got.index = pd.to_datetime(got.pop("time"))
         expected = pd.DataFrame(fields).groupby(pd.to_datetime(time, utc=True).dt.floor("min")).mean().dropna(how="all")
         assert list(got.index) == list(expected.index)
@@ -112,4 +113,11 @@ def test_workbook_with_nodes_side_by_side(check, folder):
     time = in_india(t["date & time"]).dt.round("s")
     check(name, [*INDIA, "--column", "Grimm=pm25"], time, pm25=t.Grimm)
     for node in ("Plantower_01", "Plantower_04"):
-        check(name, [*INDIA, "--column", "Plantower*=pm25_raw@*", "--node", node], time, node.lower(), pm25_raw=t[node])
+        check(
+            name,
+            [*INDIA, "--column", "Plantower*=pm25_raw@*", "--node", node],
+            time,
+            node.lower(),
+            "plantower",
+            pm25_raw=t[node],
+        )

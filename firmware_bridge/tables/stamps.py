@@ -11,6 +11,7 @@ from firmware_bridge.block import Ints, Mask
 from firmware_bridge.errors import InputError
 from firmware_bridge.tables.exports import Export
 from firmware_bridge.tables.options import ReadOptions
+from firmware_bridge.tables.questions import Answer, Question
 from firmware_bridge.tables.spellings import Parts, take_apart, wall_clock
 from firmware_bridge.tables.write import Coded
 from firmware_bridge.tables.zones import offsets, parse_zone
@@ -42,14 +43,14 @@ class _StampColumn:
     def per_row(self, which: Mask) -> Mask:
         return which[self.cells.codes]
 
-    def refuse(self, which: Mask, problem: str) -> None:
+    def refuse(self, which: Mask, problem: str, *answers: Answer) -> None:
         """Raise for the first row that has one of those distinct stamps, if any has."""
         if not which.any():
             return
         rows = np.flatnonzero(self.per_row(which))
         if rows.size:
             stamp = self.cells.names[self.cells.codes[rows[0]]].strip()
-            raise InputError(f"line {self.lines[rows[0]]}: {stamp!r} {problem}")
+            raise Question(f"line {self.lines[rows[0]]}: {stamp!r} {problem}", *answers)
 
 
 class StampReader:
@@ -61,8 +62,9 @@ class StampReader:
         self._options = options
         self._prefix = options.prefix
         self._export = export
-        zone = options.timezone or zone
-        self._zone = parse_zone(zone) if zone else None
+        stated = parse_zone(zone) if zone else None
+        self._zone = parse_zone(options.timezone) if options.timezone else stated
+        self.contradicts_header = stated is not None and self._zone != stated
         self._order = options.date_order or order
         self.stamps = options.stamps or stamps
         self.unzoned = False  # some stamp had no zone of its own
@@ -119,6 +121,18 @@ class StampReader:
             time[later] += (before - after)[cells.codes[later]]
         return RowTimes(time, column.per_row(readable), dropped)
 
+    def lengths(self, starts: Coded, ends: Coded) -> Ints:
+        """Return the time from each start to its end as the clock showed it, or 0 where either cannot be read."""
+
+        def shown(cells: Coded) -> tuple[Ints, Mask]:
+            parts = take_apart(cells.names)
+            wall, readable = wall_clock(parts, self._order or "dmy")
+            return (wall - parts["offset"])[cells.codes], readable[cells.codes]
+
+        start, has_start = shown(starts)
+        end, has_end = shown(ends)
+        return np.where(has_start & has_end, end - start, 0)
+
     def _settle_order(self, parts: Parts, column: _StampColumn) -> str:
         """Decide how to read a date such as 01/02/03. The first chunk that has one decides for the file."""
         unordered = parts["unordered"] & parts["read"]
@@ -135,7 +149,8 @@ class StampReader:
             if len(candidates) > 1:
                 ways = " or ".join(_ORDERS[order] for order in candidates)
                 choices = " or ".join(candidates)
-                column.refuse(fits_any, f"may be {ways}; say which with {self._prefix}date-order {choices}")
+                problem = f"may be {ways}; say which with {self._prefix}date-order {choices}"
+                column.refuse(fits_any, problem, Answer("date-order", "ORDER", candidates[0]))
             self._order = candidates[0]
         misread = fits_any & ~fits.get(self._order, np.False_)
         column.refuse(misread, f"is no date when read {_ORDERS[self._order]}; give the right {self._prefix}date-order")
@@ -143,12 +158,14 @@ class StampReader:
 
     def _refuse_unsettled(self, unzoned: Mask, parts: Parts, column: _StampColumn) -> None:
         if self._zone is None:
-            column.refuse(unzoned, f"has no time zone; give it with {self._prefix}timezone, as Europe/Paris or UTC-5")
+            problem = f"has no time zone; give it with {self._prefix}timezone, as Europe/Paris or UTC-5"
+            column.refuse(unzoned, problem, Answer("timezone", "ZONE", "UTC"))
         if not self.stamps:
             column.refuse(
                 unzoned & (parts["clock"] == DAY),  # 24:00
                 "suggests that stamps mark the end of each interval; "
                 f"say so with {self._prefix}stamps end, or give {self._prefix}stamps start",
+                Answer("stamps", "end"),
             )
 
     def _refuse_skipped(self, skipped: Mask, wall: Ints, zone: tzinfo, column: _StampColumn) -> None:
@@ -166,6 +183,7 @@ class StampReader:
                 repeated,
                 f"comes twice in {self._zone}, as daylight saving ends; settle it with {self._prefix}repeated-hour "
                 "order, first, second or drop, or give a fixed offset if the clock never changes",
+                Answer("repeated-hour", "WAY", "drop"),
             )
 
     def _is_second_pass(self, times: Ints, series: Ints) -> Mask:

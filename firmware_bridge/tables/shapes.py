@@ -1,0 +1,72 @@
+"""Tables that are laid out in another way become one row a time."""
+
+import re
+from collections.abc import Iterator
+
+from firmware_bridge.tables.header import Header, find_header, has_date
+from firmware_bridge.tables.names import bare, metadata_kind
+from firmware_bridge.tables.numbers import is_number
+from firmware_bridge.tables.sources import Table, TextRow, table_of
+
+_HOUR = re.compile(r"(?:h|hr|hour|ora|hora)?(\d\d?)(?:h|00|0000|h00|時)?")
+_VALIDITY = re.compile(r"[vfq]\d\d?")  # as in H01, V01, H02, V02
+
+
+def straightened(table: Table) -> tuple[Table, Header]:
+    if _is_in_pairs(table.head):
+        table = table_of(_from_pairs(table), table.share_read)
+    header = find_header(table.head)
+    if hours := _hour_columns(header.names):
+        table = table_of(_from_hour_columns(table, header, hours), table.share_read)
+        header = find_header(table.head)
+    return table, header
+
+
+def _is_in_pairs(head: list[TextRow]) -> bool:
+    """Some loggers write no header, and a name before each value instead."""
+    if len(head) < 2 or len(head[0].cells) < 4 or not has_date(head[0].cells):
+        return False
+    names = head[0].cells[::2]
+    are_names = all(name.strip() and not is_number(name) for name in names) and not has_date(names)
+    return are_names and head[1].cells[0] == names[0]
+
+
+def _from_pairs(table: Table) -> Iterator[TextRow]:
+    names = list(dict.fromkeys(name for _, cells in table.head if has_date(cells) for name in cells[:-1:2]))
+    yield TextRow(0, names)
+    for number, cells in table.rows():
+        values = dict(zip(cells[::2], cells[1::2], strict=False))
+        yield TextRow(number, [values.get(name, "") for name in names])
+
+
+def _hour_columns(names: list[str]) -> dict[int, int]:
+    """Return the hour of each column, if there is one for every hour of the day."""
+    matches = {column: _HOUR.fullmatch(bare(name)) for column, name in enumerate(names)}
+    hours = {column: int(match[1]) for column, match in matches.items() if match}
+    in_order = list(hours.values())
+    if in_order == [*range(1, 24), 0]:
+        return {column: hour or 24 for column, hour in hours.items()}
+    return hours if in_order in (list(range(24)), list(range(1, 25))) else {}
+
+
+def _from_hour_columns(table: Table, header: Header, hours: dict[int, int]) -> Iterator[TextRow]:
+    """Hours that are counted from 1 to 24 end at that time."""
+    names = [*header.names, ""]
+    follows = [names[column + 1] for column in hours]
+    has_codes = all(_VALIDITY.fullmatch(bare(name)) or metadata_kind(name) == "qc" for name in follows)
+    width = 2 if has_codes else 1
+    moved = {column + step for column in hours for step in range(width)}
+    kept = [column for column in range(len(header.names)) if column not in moved]
+    clock = "hour ending" if 24 in hours.values() else "hour"
+    new_names = [clock, "averaging time", "value", "status"][: 2 + width]
+
+    for number, cells in table.rows():
+        cells = cells + [""] * (len(names) - len(cells))
+        if cells[: len(header.names)] == header.names:
+            yield TextRow(number, [names[column] for column in kept] + new_names)
+        elif number < header.first_line or not has_date([cells[column] for column in kept]):
+            yield TextRow(number, cells[: len(kept) + len(new_names)])
+        else:
+            shared = [cells[column] for column in kept]
+            for column, hour in hours.items():
+                yield TextRow(number, [*shared, f"{hour:02}:00", "1h", *cells[column : column + width]])
