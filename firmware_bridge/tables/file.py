@@ -358,7 +358,8 @@ class TableFile:
             if names and not self._options.same_stamp:
                 rules = [f"{layout.pattern(each)}=node" for each in (*layout.nodes, column)]
                 raise Question(
-                    f"{header!r} seems to tell several devices apart ({listing(names)}); keep them apart with "
-                    f"{option} '{header}=node', or give '{header}=skip' if they are one",
+                    f"{header!r} tells several devices apart ({listing(names)}), so it is read as with "
+                    f"{option} '{header}=node'; give '{header}=skip' if they are one",
                     *(Answer("column", rule) for rule in rules),
+                    is_evident=True,
                 )

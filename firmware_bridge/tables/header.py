@@ -107,7 +107,14 @@ def _stations(names: list[str], above: list[list[str]], below: list[list[str]]) 
     measured = _measured(names)
     has_twins = len({key(names[column]) for column in measured}) < len(measured)
     rows = [*above, *below] if has_twins else above
-    for cells in sorted(rows, key=lambda cells: metadata_kind(cells[0]) != "node"):
+    for cells in sorted(
+        rows,
+        key=lambda cells: (
+            metadata_kind(cells[0]) != "node",
+            len(_measured(cells)),
+            any(":" in cell for cell in cells),
+        ),
+    ):
         carried = list(
             accumulate((cell.strip() for cell in cells[1:]), lambda before, cell: cell or before, initial="")
         )

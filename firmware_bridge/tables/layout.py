@@ -13,7 +13,6 @@ from firmware_bridge.tables.header import TIME_NAME, Header
 from firmware_bridge.tables.names import (
     ADDRESSES,
     METADATA_HEADERS,
-    PLACES,
     STATIONS,
     bare,
     metadata_kind,
@@ -22,7 +21,7 @@ from firmware_bridge.tables.names import (
 from firmware_bridge.tables.numbers import is_number
 from firmware_bridge.tables.options import ReadOptions, Role
 from firmware_bridge.tables.time_columns import end_column, time_columns
-from firmware_bridge.vocabulary.quantities import Rank, Term, recognise, recognise_all, sensor_named
+from firmware_bridge.vocabulary.quantities import Rank, Term, recognise, recognise_all, sensor_named, speaks_of_humidity
 from firmware_bridge.vocabulary.text import key, slug
 from firmware_bridge.vocabulary.units import POLLUTANTS, conversion, is_measured, is_unit, unit_stated
 
@@ -30,6 +29,7 @@ ESTIMATE = re.compile(rf"({'|'.join(TARGETS)})_({'|'.join(ESTIMATE_PARTS)}|basis
 _COMPANION = re.compile(r"(.+?)[ _.-]+(qc|qa|qc[ _]flag|flag|status|valid|validity|units?)\s*", re.IGNORECASE)
 _WORD_REFERENCE = re.compile(r"(?i)(?<![a-z])ref(erence)?(?![a-z])")
 _IDENTIFIER = re.compile(r".*(id|no|nr|num|number|code|poc|serial|box|channel)")
+_STATUS = re.compile("status|alarms?|errors?|faults?|flags?")
 _NO_VALUES = {*METADATA_HEADERS, "time", "skip"}
 _LEAST_ALARM_LETTERS = 5
 
@@ -77,6 +77,10 @@ class TableLayout:
         self.corrected_targets = {match[1] for match in estimates if match}
 
         self.role: Role = options.role or self.export.role or self._likely_role()
+        self.is_instrument = self.role == "reference" or any(
+            meaning.rank == Rank.GIVEN and meaning.field in TARGETS for meaning in self.meanings
+        )
+        self._mark_status_columns()
         self.nodes = self._node_columns()
         self.periods = self._columns_of("period")
         self.pm_sensor = self._best_column("pm_sensor")
@@ -210,6 +214,8 @@ class TableLayout:
             meanings += [self._meaning(name, None) for name in set(self.header.cells(self.parameter))]
         measured = [meaning for meaning in meanings if is_measured(meaning.field)]
         fields = {meaning.field for meaning in measured}
+        if any(speaks_of_humidity(meaning.field) for meaning in meanings if meaning.rank < Rank.DESCRIBED):
+            fields.add("rh_pct")
         if fields.isdisjoint(TARGETS) and (measured or self.value is None):
             return "node"
         for meaning in measured:
@@ -218,14 +224,28 @@ class TableLayout:
                 return "node"
         if self._marks_reference and not all(meaning.of_reference for meaning in measured):
             return "node"
-        name_column = self._best_column("node")
-        if name_column is None:
-            is_station = fields <= set(POLLUTANTS)
-        elif bare(self.header.names[name_column]) in PLACES:  # a particle sensor's humidity must not be lost
-            is_station = "rh_pct" not in fields or not fields.isdisjoint(GASES)
-        else:
-            is_station = bare(self.header.names[name_column]) in STATIONS
+        best = self._best_column("node")
+        if best is None:
+            return "reference" if fields <= set(POLLUTANTS) else "node"
+        given = [column for column in self._columns_of("node") if self.meanings[column].rank == Rank.GIVEN]
+        naming = [bare(self.header.names[column]) for column in given or [best]]
+        is_station = any(name in STATIONS or "station" in name for name in naming)
+        if "rh_pct" not in fields or not fields.isdisjoint(GASES):  # else a particle sensor would lose its humidity
+            is_station |= any(re.search("site|locat|alias", name) for name in naming)
         return "reference" if is_station else "node"
+
+    def _mark_status_columns(self) -> None:
+        """In the log of one instrument, whole numbers under any name for a status are about its value."""
+        names = [key(name) for name in self.header.names]
+        if not self.is_instrument or sum(bool(meaning.pollutant) for meaning in self.meanings) != 1:
+            return
+        for column, name in enumerate(names):
+            subject = _STATUS.sub("", name)
+            is_code = all(re.fullmatch(r"\s*(0x)?\d+\s*", cell) for cell in self.header.cells(column))
+            is_of_another = any(other.startswith(subject) for other in names if other != name)
+            is_free = self.meanings[column].rank < Rank.DESCRIBED and self.meanings[column].field not in _NO_VALUES
+            if subject != name and is_code and is_free and not is_of_another:
+                self.meanings[column] = Term("qc")
 
     def _node_columns(self) -> list[int]:
         """Several columns name a node together, if the user says so or the file comes from several gateways."""

@@ -18,11 +18,11 @@ _DEVICES = keys(
     "instrumentid monitorid idsensore"
 )
 ADDRESSES = keys("sn serialno mac macaddress imei deveui chipid esp8266id")  # which no one would choose as a name
-PLACES = keys("site siteid sitename sitecode location locationid locationname localsitename alias")
+_PLACES = keys("site siteid sitename sitecode location locationid locationname localsitename alias")
 
 # Each kind of column with its usual headers, the likeliest first.
 METADATA_HEADERS = {
-    "node": [*keys("node nodeid nodename"), *STATIONS, *_DEVICES, *ADDRESSES, *PLACES],
+    "node": [*keys("node nodeid nodename"), *STATIONS, *_DEVICES, *ADDRESSES, *_PLACES],
     "parameter": keys(
         "parameter parametername paramname param pollutant pollutantname variable species component field entityid "
         "polluant paramètre schadstoff komponente messgröße contaminante contaminant parámetro magnitud inquinante "

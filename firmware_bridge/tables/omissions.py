@@ -1,6 +1,5 @@
 """A read must not succeed without the pollutant or the humidity that its files have."""
 
-import re
 from collections.abc import Sequence, Set
 from typing import NamedTuple
 
@@ -10,12 +9,14 @@ from firmware_bridge.tables.losses import listing
 from firmware_bridge.tables.names import metadata_kind
 from firmware_bridge.tables.options import ReadOptions, Role
 from firmware_bridge.tables.questions import Answer, Question
-from firmware_bridge.vocabulary.quantities import Term, is_other_quantity, recognise, speaks_of_particles
-from firmware_bridge.vocabulary.text import key
-
-_HUMIDITY = re.compile(
-    r"(?!.*(abs|soil|specific|gm3|gkg|dew|min|max|std|flag|index|humidex))(rh.*|.*(rh\d*|humid.*|hum\d*))"
+from firmware_bridge.vocabulary.quantities import (
+    Term,
+    is_other_quantity,
+    recognise,
+    speaks_of_humidity,
+    speaks_of_particles,
 )
+from firmware_bridge.vocabulary.units import conversion, unit_stated
 
 
 class LeftOut(NamedTuple):
@@ -43,7 +44,7 @@ def check_complete(fields: Set[str], left_out: Sequence[LeftOut], options: ReadO
         return
     if particles := [each for each in unread if each.pollutant == "pm25"]:
         raise about_pollutants(particles, role, options.prefix)
-    humid = [each.label for each in left_out if _HUMIDITY.fullmatch(key(each.name))]
+    humid = [each.label for each in left_out if speaks_of_humidity(each.name)]
     if humid and "rh_pct" not in fields:
         raise Question(
             f"{humid[0]!r} seems to be a humidity, which the correction needs; take it with {options.prefix}column "
@@ -57,7 +58,7 @@ def about_pollutants(left_out: Sequence[LeftOut], role: Role, option_prefix: str
     possible = [each for each in left_out if not is_other_quantity(each.name)]
     likely = (
         [each for each in possible if each.pollutant]
-        or [each for each in possible if speaks_of_particles(each.name) or metadata_kind(each.name) == "value"]
+        or [each for each in possible if _seems_a_concentration(each.name)]
         or possible
     )
     ending = "" if role == "reference" else "_raw"
@@ -75,3 +76,8 @@ def about_pollutants(left_out: Sequence[LeftOut], role: Role, option_prefix: str
     tried = f"{first.label}={first.pollutant or 'pm25'}{ending}"
     answer = Answer("column", f"{header}={field}", "" if f"{header}={field}" == tried else tried)
     return Question(problem, answer)
+
+
+def _seems_a_concentration(name: str) -> bool:
+    has_its_unit = bool(conversion("no2", unit_stated(name, "no2")))
+    return has_its_unit or speaks_of_particles(name) or metadata_kind(name) == "value"

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from firmware_bridge.block import Mask
+from firmware_bridge.block import Ints, Mask
 from firmware_bridge.tables.layout import TableLayout
 from firmware_bridge.tables.questions import Answer, Question
 from firmware_bridge.tables.write import Coded
@@ -39,8 +39,7 @@ class QualityColumn:
         self._seen: Counter[str] = Counter()
         self._kept: set[str] = set()
         # A home-made node's "alarm" may only mean that the air is bad.
-        is_instrument = layout.role == "reference" or any(each.rank == Rank.GIVEN for each in layout.meanings)
-        self._is_threshold = "alarm" in self._name and not is_instrument
+        self._is_threshold = "alarm" in self._name and not layout.is_instrument
         self._is_alarm = meaning.field == "alarm" and not self._is_threshold
         self._has_last_word = bool(_ABOUT_VALIDITY.search(self._name))
         self._is_overruled = not self._has_last_word and any(
@@ -49,23 +48,26 @@ class QualityColumn:
         )
         self._good_codes: set[str] = set()
         if meaning.unit and meaning.rank >= Rank.DESCRIBED:  # in `HEADER=qc:CODE,CODE` they stand in the unit's place
-            self._good_codes = {code.strip() for code in meaning.unit.lower().split(",")} | {""}
+            self._good_codes = set(map(_code, meaning.unit.split(",")))
+            if meaning.rank < Rank.GIVEN:
+                self._good_codes.add("")
 
-    def failed(self, cells: Coded, present: Mask) -> Mask:
+    def failed(self, cells: Coded, present: Mask, may_ask: bool) -> Mask:
         """Find the rows that have a value and a code that rejects it."""
         codes = [_code(name) for name in cells.names]
         if self._good_codes:
             rejects = [code not in self._good_codes for code in codes]
         else:
-            for code, count in zip(codes, np.bincount(cells.codes[present], minlength=len(codes)), strict=True):
-                self._seen += Counter({code: int(count)})
-            self._refuse_unknown_codes()
+            if may_ask:
+                self._count(codes, np.bincount(cells.codes[present], minlength=len(codes)))
             rejects = [self._passes(code) is False for code in codes]
         is_rejected: Mask = np.array(rejects, bool)[cells.codes]
         return is_rejected & present
 
-    def _refuse_unknown_codes(self) -> None:
+    def _count(self, codes: list[str], counts: Ints) -> None:
         """A code that every row has tells no rows apart, so it need not be known. Nor may a kept one fail later."""
+        for code, count in zip(codes, counts.tolist(), strict=True):
+            self._seen += Counter({code: count})
         verdicts = {code: self._passes(code) for code in self._seen}
         unknown = [
             code for code, verdict in verdicts.items() if verdict is None or (code in self._kept and not verdict)
@@ -73,9 +75,9 @@ class QualityColumn:
         self._kept |= {code for code, verdict in verdicts.items() if verdict is not False}
         if unknown and len(self._seen) > 1 and not self._is_overruled:
             rule = f"{self.header}=qc:"
-            codes = ", ".join(repr(code[:20]) for code, _ in self._seen.most_common(8))
+            shown = ", ".join(repr(code[:20]) for code, _ in self._seen.most_common(8))
             raise Question(
-                f"the quality column {self.header!r} has the codes {codes}; name those of good values with "
+                f"the quality column {self.header!r} has the codes {shown}; name those of good values with "
                 f"{self._option_prefix}column '{rule}CODE,CODE', or ignore it with '{self.header}=skip'",
                 Answer("column", rule + "CODE", f"{self.header}=skip"),
             )
@@ -107,9 +109,12 @@ class QualityColumn:
 
 
 def _code(cell: str) -> str:
-    """Drop the decimals that a spreadsheet adds, and a unit that shares the cell, as in "V ugm-3"."""
+    """Drop a number's idle noughts, and a unit that shares the cell, as in "V ugm-3"."""
     code, _, rest = cell.strip().lower().partition(" ")
-    return code if is_unit(rest) else re.sub(r"[.,]0+$", "", cell.strip().lower())
+    if is_unit(rest):
+        return code
+    number = re.fullmatch(r"(?:\+|0x)?0*(\d+)(?:[.,]0+)?|(-\d+)[.,]0+", code)
+    return (number[1] or number[2]) if number and not rest else cell.strip().lower()
 
 
 def _by_words(explanation: str) -> bool | None:

@@ -19,8 +19,11 @@ class Answer(NamedTuple):
 
 
 class Question(InputError):
-    def __init__(self, problem: str, *answers: Answer) -> None:
+    """One that `is_evident` is answered without the user, who is only told."""
+
+    def __init__(self, problem: str, *answers: Answer, is_evident: bool = False) -> None:
         super().__init__(problem)
+        self.is_evident = is_evident
         self.answers = answers
 
     def answered(self, options: ReadOptions) -> ReadOptions:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from firmware_bridge.block import Block, Ints
+from firmware_bridge.block import Block
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import FIELDS, TARGETS
 from firmware_bridge.sensors import PmSensor
@@ -25,7 +25,7 @@ from firmware_bridge.times import Duration, duration_text, format_time
 
 MOST_NODES = 10_000
 _LONGEST_NAME = 200
-_MOST_QUESTIONS = 12  # each costs another attempt
+_MOST_ATTEMPTS = 16
 _FILES_DESCRIBED = 3  # of later files, only the losses are told
 _SWITCHES_A_FILE = 4  # files that follow one another may overlap a little at their ends
 _CLASHING_SHARE = 1 / 3  # two instruments under one name clash in half their rows
@@ -47,7 +47,64 @@ class Reader:
         self._say = say
         self._progress = progress
         self.options = options  # its role is settled by the first file
-        self._namesakes: Set[str] = set()  # names that stand for another node in each file
+
+    def blocks(self, window: Duration) -> Iterator[Block]:
+        """Where the files leave something open, read them again with an answer, so as to find all such things."""
+        options = self.options
+        namesakes: Set[str] = set()
+        remarks: list[str] = []
+        problems: list[InputError] = []
+        for _ in range(_MOST_ATTEMPTS):
+            with Spool() as spool:
+                attempt = _Attempt(self._paths, options, namesakes, spool, self._progress)
+                try:
+                    attempt.read()
+                except Question as question:
+                    can_go_on = bool(question.answers) and all(path.is_file() for path in self._paths)
+                    if str(question) in (*map(str, problems), *remarks):
+                        break
+                    if question.is_evident and can_go_on:
+                        remarks.append(str(question))
+                    else:
+                        problems.append(question)
+                    if not can_go_on:
+                        break
+                    options = question.answered(options)
+                    continue
+                except InputError as problem:
+                    problems.append(problem)
+                if problems:
+                    break
+                if attempt.new_namesakes:
+                    namesakes = attempt.new_namesakes
+                    remarks.append(f"each file has its own {listing(sorted(namesakes))}, so they are named FILE/NODE")
+                    continue
+                self.options = attempt.options
+                self._say("\n".join([*remarks, *attempt.report]))
+                yield from attempt.blocks(window)
+                return
+        raise all_at_once(problems or [InputError(remarks[-1])], self.options)
+
+
+class _Attempt:
+    """Reads all the files into the spool, with one set of options. `namesakes` are other nodes in each file."""
+
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        options: ReadOptions,
+        namesakes: Set[str],
+        spool: Spool,
+        progress: Callable[[str, float], None],
+    ) -> None:
+        self.options = options
+        self.report: list[str] = []
+        self.new_namesakes: Set[str] = set()
+        self._paths = paths
+        self._namesakes = namesakes
+        self._spool = spool
+        self._progress = progress
+        self._found = FileSurvey()
         self._is_named = bool(options.names)
         self._nodes: dict[str, int] = {}
         self._periods: dict[int, Duration] = {}  # by node, where a file states it
@@ -59,62 +116,29 @@ class Reader:
         self._unzoned_file: Path | None = None
         self._overruled_file: Path | None = None
 
-    def blocks(self, window: Duration) -> Iterator[Block]:
-        given = self.options
-        with Spool() as spool:
-            try:
-                found = self._read_all(spool)
-            except Question as question:
-                raise all_at_once(self._with_further_problems(question, given), given) from None
-            if namesakes := self._interleaved(found):
-                self._say(f"  each file has a {listing(sorted(namesakes))} of its own, so they are named FILE/NODE")
-                again = Reader(self._paths, self.options, lambda _: None, self._progress)
-                again._namesakes = namesakes
-                yield from again.blocks(window)
-                return
-            cadences = found.cadences(len(self._nodes), self._periods)
-            nodes = self._chosen_nodes(found)
-            phases = found.phases_of_running_means(len(self._nodes), self._periods)
-            self._summarise(found, nodes, cadences, has_running_means=bool((phases >= 0).any()))
-            pm_sensors = {
-                name: self._pm_sensors[number] for name, number in nodes.items() if number in self._pm_sensors
-            }
-            span = max(found.last.values()) - found.first + 1
-            for block in blocks(spool, nodes, cadences, phases, window):
-                self._progress("working", (int(block.time[0]) - found.first) / span)
-                yield replace(block, pm_sensors=pm_sensors)
-            self._progress("", 1)
-
-    def _read_all(self, spool: Spool) -> FileSurvey:
+    def read(self) -> None:
         for index in range(len(self._paths)):
-            self._spool_file(index, spool)
+            self._spool_file(index)
         self._check_options()
         with _naming(self._files()):
             check_complete(self._fields, list(self._left_out), self.options, self._has_given_field)
-        spool.fields = dict.fromkeys(sorted(self._fields, key=_field_order))
-        found = survey(spool)
-        if not self._chosen_nodes(found):  # only columns that nodes share, such as humidity, held numbers
-            raise InputError(f"{self._files()}: no node's own column has a usable value")
-        self._check_not_mixed(found)
-        return found
+        self._spool.fields = dict.fromkeys(sorted(self._fields, key=_field_order))
+        self._found = survey(self._spool)
+        self._check_not_mixed()
+        if not self.new_namesakes:
+            self._summarise()
 
-    def _with_further_problems(self, question: Question, options: ReadOptions) -> list[InputError]:
-        """Read again with each question answered, until none is left."""
-        problems: list[InputError] = [question]
-        can_reread = all(path.is_file() for path in self._paths)
-        while can_reread and question.answers and len(problems) < _MOST_QUESTIONS:
-            options = question.answered(options)
-            try:
-                with Spool() as spool:
-                    Reader(self._paths, options, lambda _: None, self._progress)._read_all(spool)
-                break
-            except InputError as problem:
-                if str(problem) not in map(str, problems):
-                    problems.append(problem)
-                if not isinstance(problem, Question) or problems[-1] is not problem:
-                    break
-                question = problem
-        return problems
+    def blocks(self, window: Duration) -> Iterator[Block]:
+        found = self._found
+        nodes = self._chosen_nodes()
+        cadences = found.cadences(len(self._nodes), self._periods)
+        phases = found.phases_of_running_means(len(self._nodes), self._periods)
+        pm_sensors = {name: self._pm_sensors[number] for name, number in nodes.items() if number in self._pm_sensors}
+        span = max(found.last.values()) - found.first + 1
+        for block in blocks(self._spool, nodes, cadences, phases, window):
+            self._progress("working", (int(block.time[0]) - found.first) / span)
+            yield replace(block, pm_sensors=pm_sensors)
+        self._progress("", 1)
 
     def _node_number(self, path: Path, name: str) -> int:
         if len(self._nodes) > MOST_NODES or len(name) > _LONGEST_NAME:
@@ -125,7 +149,7 @@ class Reader:
             name = node_name(f"{path.name.partition('.')[0]}/{name}")
         return self._nodes.setdefault(name, len(self._nodes))
 
-    def _spool_file(self, index: int, spool: Spool) -> None:
+    def _spool_file(self, index: int) -> None:
         path = self._paths[index]
         names = self.options.names
         name = names[index % len(names)] if names else None  # one name serves every file
@@ -136,7 +160,7 @@ class Reader:
                 if file.stamps.stamps == "end":
                     batches = self._moved_to_start(batches, file)
                 for rows in batches:
-                    spool.add(rows)
+                    self._spool.add(rows)
                     self._progress(f"reading {path.name}", table.share_read())
         finally:
             self._progress("", 1)
@@ -144,7 +168,7 @@ class Reader:
         summary, *details = file.describe()
         if index >= _FILES_DESCRIBED:
             details = [line for line in details if line.startswith("  dropped")]
-        self._say("\n".join([f"{path}: {summary}", *details]))
+        self.report += [f"{path}: {summary}", *details]
 
     def _remember(self, file: TableFile, path: Path) -> None:
         self.options = replace(self.options, role=file.layout.role)
@@ -185,54 +209,56 @@ class Reader:
                 f"the zone stated in {self._overruled_file}; run `aqgate import` on each kind alone"
             )
 
-    def _chosen_nodes(self, found: FileSurvey) -> dict[str, int]:
-        nodes = {name: number for name, number in self._nodes.items() if found.rows[number]}
+    def _chosen_nodes(self) -> dict[str, int]:
+        nodes = {name: number for name, number in self._nodes.items() if self._found.rows[number]}
+        if not nodes:  # only columns that nodes share, such as humidity, held numbers
+            raise InputError(f"{self._files()}: no node's own column has a usable value")
         wanted = [node_name(name) for name in self.options.only]
         if absent := [name for name in wanted if name not in nodes]:
             raise InputError(f"there is no {absent[0]!r} in {self._files()}, only {listing(sorted(nodes), 20)}")
         return {name: nodes[name] for name in wanted} or nodes
 
-    def _interleaved(self, found: FileSurvey) -> set[str]:
-        """Find the names whose values come now from one file and now from another, as two gateways' `garden` do."""
-        if self.options.same_stamp or self._namesakes:
-            return set()
-        most = _SWITCHES_A_FILE * len(self._paths)
-        return {name for name, number in self._nodes.items() if found.switches[number] > most}
-
-    def _check_not_mixed(self, found: FileSurvey) -> None:
+    def _check_not_mixed(self) -> None:
         """Rows under one name may look like several instruments', whose mean would be nobody's value."""
         if self.options.same_stamp:
             return
-        average = f"to average them, give {self.options.prefix}same-stamp mean"
-        if self._interleaved(found) and self._is_named and self.options.role == "corrected":
-            return  # they will be kept apart
-        if self._interleaved(found) or (
-            self._namesakes and found.switches.total() > _SWITCHES_A_FILE * len(self._paths)
-        ):
-            takes_names = self.options.prefix == "--"
-            apart = "if they are different nodes, give --name for each file; " if takes_names else ""
-            if self._is_named:
-                apart = "if they are different nodes, give them different names; "
-            raise InputError(f"{self._files()} overlap in time with different values; {apart}{average}")
+        found = self._found
+        prefix = self.options.prefix
+        most_switches = _SWITCHES_A_FILE * len(self._paths)
+        interleaved = {name for name, number in self._nodes.items() if found.switches[number] > most_switches}
+        if interleaved and self._is_named and self.options.role == "corrected" and not self._namesakes:
+            self.new_namesakes = interleaved  # two gateways may each have a `garden`
+            return
+        average = f"only if they are one instrument's, average them with {prefix}same-stamp mean"
+        if interleaved:
+            naming = "--name for each file" if prefix == "--" and not self._is_named else "them different names"
+            raise InputError(
+                f"{self._files()} overlap in time with different values for {listing(sorted(interleaved))}; "
+                f"if they are different nodes, give {naming}; {average}"
+            )
         if any(clashes > max(_CLASHING_SHARE * found.rows[node], 2) for node, clashes in found.clashes.items()):
             raise InputError(
-                f"{self._files()}: many stamps come more than once with different values; if a column tells them "
-                f"apart, name it with {self.options.prefix}column HEADER=node; {average}"
+                f"{self._files()}: many stamps come more than once with different values; if a column tells devices "
+                f"apart, name it with {prefix}column HEADER=node, and if it tells quantities apart, with "
+                f"HEADER=parameter; {average}"
             )
 
-    def _summarise(self, found: FileSurvey, nodes: dict[str, int], cadences: Ints, has_running_means: bool) -> None:
+    def _summarise(self) -> None:
+        found = self._found
+        nodes = self._chosen_nodes()
+        cadences = found.cadences(len(self._nodes), self._periods)
         known = sorted({int(cadences[number]) for number in nodes.values()} - {0})
         steps = " or ".join(duration_text(cadence) for cadence in known[:3])
         every = f"every {steps}, " if steps else ""
         start = format_time(found.first)
         end = format_time(max(found.last.values()))
-        self._say(f"  {listing(sorted(nodes))}: {every}{start} to {end}")
-        if has_running_means:
-            self._say("  the values are running means, so one was kept for each whole period")
+        self.report.append(f"  {listing(sorted(nodes))}: {every}{start} to {end}")
+        if (found.phases_of_running_means(len(self._nodes), self._periods) >= 0).any():
+            self.report.append("  the values are running means, so one was kept for each whole period")
         if found.repeats:
-            self._say(f"  dropped repeated rows: {found.repeats:,}")
+            self.report.append(f"  dropped repeated rows: {found.repeats:,}")
         if clashes := found.clashes.total():
-            self._say(f"  averaged rows that give another value for the same stamp: {clashes:,}")
+            self.report.append(f"  averaged rows that give another value for the same stamp: {clashes:,}")
 
     def _files(self) -> str:
         return listing([str(path.name) for path in self._paths], 3)

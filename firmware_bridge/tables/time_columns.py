@@ -23,7 +23,7 @@ _CALENDAR = (
     keys("day tag jour día giorno dag dzień"),
 )
 _MINUTE_AND_SECOND = ("minute", "second")
-_AROUND = r"time|date|datum|zeit|data|fecha|hour|hora|ora|period|interval|de|utc|gmt|local|lst"
+_AROUND = r"time|date|datum|zeit|data|fecha|hour|hora|ora|period|interval|stamp|of|de|utc|gmt|local|lst"
 _END = re.compile(rf"(^|{_AROUND})(end|ending|to|until|stop|fin|fine|ende|bis|eind)({_AROUND}|$)")
 _START = re.compile(rf"(^|{_AROUND})(start|begin|beginning|from|debut|dbut|inicio|inizio|beginn|von)({_AROUND}|$)")
 _ORDER_IN_HEADER = re.compile(r"(d)d?\W(m)m?\W(y)y|(m)m?\W(d)d?\W(y)y|(y)y\W(m)m\W(d)d")  # as in "dd/mm/yyyy"

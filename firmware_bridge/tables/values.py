@@ -86,7 +86,7 @@ class Values:
                 if isinstance(cells, Coded):
                     self._count_text(label, meaning, cells, is_text & rows, chunk)
                 self._drop_missing_marks(values, meaning.field)
-                self._drop_failed(values, series, chunk)
+                self._drop_failed(values, meaning, series, chunk)
                 self._convert(
                     values, label, meaning, units or (None if series.unit is None else chunk.text(series.unit))
                 )
@@ -160,10 +160,10 @@ class Values:
             self._losses.add("marks for a missing value", int(marked.sum()), f"{values[marked][0]:g}")
             values[marked] = np.nan
 
-    def _drop_failed(self, values: Floats, series: ColumnSeries, chunk: Chunk) -> None:
+    def _drop_failed(self, values: Floats, meaning: Term, series: ColumnSeries, chunk: Chunk) -> None:
         for column in series.qc:
             quality = self._quality[column]
-            failed = quality.failed(chunk.text(column), ~np.isnan(values))
+            failed = quality.failed(chunk.text(column), ~np.isnan(values), is_measured(meaning.field))
             self._losses.add(f"values that fail {quality.header!r}", int(failed.sum()))
             values[failed] = np.nan
 

@@ -83,7 +83,8 @@ _SPELLINGS: dict[WordKind, dict[str, str]] = {
         "": "air ambient amb relative rel relativa barometric current sensor data "
         "statussns value mass weight conc concentration mean average avg hourly daily measured local conditions lc "
         "stp frm fem total particulate matter particles particules feinstaub luft lucht channel ch individual in "
-        "mc 010um 1h 1hr 1hour"
+        "mc 010um 1h 1hr 1hour internal "
+        "88101 88502 81102 42602 44201 42101 42401"  # the US EPA's codes
     },
     WordKind.OTHER_QUANTITY: {
         "": "aqi caqi index idx iaq nowcast category count counts cnt number num nc pc ratio max min maximum minimum "
@@ -91,7 +92,7 @@ _SPELLINGS: dict[WordKind, dict[str, str]] = {
         "calibration precision forecast predicted pred rolling running trend delta id flag qc qa status valid "
         "validity alarm alert unit units dew dewpoint point feels apparent heat wet bulb abs absolute specific "
         "vapor vapour sea sealevel soil water pool cpu core chip mcu esp esp32 board pcb rtc battery batt heater "
-        "heca filter case box flow laser color colour sound equivalent nox oxides volatile coarse"
+        "heca filter flow laser color colour sound equivalent nox oxides volatile coarse"
     },
 }
 

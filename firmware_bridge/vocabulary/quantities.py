@@ -25,6 +25,8 @@ _LONGEST_WORD = max(map(len, LEXICON))
 _UNKNOWN_COST = 100  # any reading with known words alone is better
 _QUANTITY_KINDS = (WordKind.QUANTITY, WordKind.ABBREVIATION, WordKind.PARTICLE_CODE, WordKind.INITIAL)  # surest first
 _STRANGE_KINDS = (WordKind.UNKNOWN, WordKind.INITIAL, WordKind.ABBREVIATION, WordKind.PARTICLE_CODE)
+_NUMBER = re.compile(r"\d+$")
+_HUMIDITY = re.compile(r"rh.*|.*(rh\d*|humid(?!ex).*|hum\d*)")
 _PERIOD = re.compile(r"\d+ ?(h|hrs?|hours?|min|minutes?|d|days?|weeks?)\b")
 _PARTICLES = re.compile(r"pm(\d|$)|dust|partic|partik|aerosol|staub|fijnstof|(^|[\W_])p[012]$", re.IGNORECASE)
 
@@ -36,7 +38,7 @@ class Rank(IntEnum):
     CORRECTED = 1  # by the sensor's maker; we would rather start from the raw value
     PLACED = 2  # with words that the lexicon lacks, as in "porch PM2.5"
     PLAIN = 3
-    EXACT = 4  # the field's own name
+    EXACT = 4  # the field's own name, or one that says as much
     CHANNEL_A = 5  # beside channels A and B, the plain value is only their mean
     DESCRIBED = 6  # by a known kind of file
     GIVEN = 7  # by the user
@@ -76,7 +78,7 @@ def recognise(name: str) -> Term | None:
     quantity = _quantity(said)
     if not quantity or is_other_quantity(name):
         return None
-    if quantity.sense == "temp_c" and "internal" in key(name):  # of a processor; a humidity inside is still of use
+    if quantity.sense == "temp_c" and re.search("internal|case|box", key(name)):  # a humidity inside is still of use
         return None
     position = said.index(quantity)
     field = _field(quantity.sense, said, position)
@@ -88,14 +90,8 @@ def recognise(name: str) -> Term | None:
     chips = [word.text for word in said if word.kind == WordKind.CHIP]
     place = " ".join(unknown or chips)
 
-    if not _is_sure(quantity, said, has_unit) or (unit and not has_unit):
-        rank = Rank.MENTIONED
-    elif _senses(said, WordKind.CORRECTED):
-        rank = Rank.CORRECTED
-    elif place:
-        rank = Rank.PLACED
-    else:
-        rank = Rank.CHANNEL_A if "a" in _senses(said, WordKind.CHANNEL) else Rank.PLAIN
+    is_sure = _is_sure(quantity, said, has_unit) and (has_unit or not unit)
+    rank = _rank(field, said, place) if is_sure else Rank.MENTIONED
     if rank == Rank.MENTIONED and quantity.kind != WordKind.QUANTITY:
         return None
     return Term(field, unit, rank, place, sensor_named(name), bool(_senses(said, WordKind.REFERENCE)))
@@ -161,6 +157,12 @@ def speaks_of_particles(name: str) -> bool:
     return bool(_PARTICLES.search(name) or _PARTICLES.search(key(name)) or _senses(_spelt_out(name), WordKind.CHIP))
 
 
+def speaks_of_humidity(name: str) -> bool:
+    """Tell whether a name that was not understood may be that of the air's relative humidity."""
+    is_absolute = bool(re.search("gm3|gkg", key(name)))
+    return bool(_HUMIDITY.fullmatch(key(name))) and not is_absolute and not is_other_quantity(name)
+
+
 @lru_cache(maxsize=4096)
 def _spelt_out(name: str) -> tuple[Word, ...]:
     """Cut a name into the fewest words. A known one may begin anywhere; an unknown one lies between two breaks."""
@@ -173,6 +175,8 @@ def _spelt_out(name: str) -> tuple[Word, ...]:
         options = [(1, LEXICON[text[start:end]]) for end in ends if text[start:end] in LEXICON]
         if start in piece_ends:
             options.append((_UNKNOWN_COST, Word(text[start : piece_ends[start]], WordKind.UNKNOWN)))
+        elif number := _NUMBER.match(text, start, next(end for end in piece_ends.values() if end > start)):
+            options.append((_UNKNOWN_COST // 2, Word(number[0], WordKind.UNKNOWN)))  # as in "RH2"
         for cost, word in options:
             if rest := best.get(start + len(word.text)):
                 total = cost + rest[0] + _cost_of_clinging(word, start, piece_ends)
@@ -213,11 +217,24 @@ def _field(substance: str, said: tuple[Word, ...], position: int) -> str:
     return field + SECOND_CHANNEL if "b" in channels else field
 
 
+def _rank(field: str, said: tuple[Word, ...], place: str) -> Rank:
+    """A raw mass is what we want, but a raw temperature may be a converter's count."""
+    is_raw = "raw" in _senses(said, WordKind.SIGNAL)
+    if _senses(said, WordKind.CORRECTED):
+        return Rank.CORRECTED
+    if place or (is_raw and not Term(field).pollutant):
+        return Rank.PLACED
+    if "a" in _senses(said, WordKind.CHANNEL):
+        return Rank.CHANNEL_A
+    return Rank.EXACT if is_raw else Rank.PLAIN
+
+
 def _is_sure(quantity: Word, said: tuple[Word, ...], has_unit: bool) -> bool:
     """Tell whether the other words leave no doubt. Those after a pollutant often make it something else."""
     strange = [index for index, word in enumerate(said) if word != quantity and word.kind in _STRANGE_KINDS]
+    is_last = all(index < said.index(quantity) for index in strange)
     if quantity.kind == WordKind.PARTICLE_CODE:
-        return bool(_senses(said, WordKind.CHIP))
+        return bool(_senses(said, WordKind.CHIP)) and is_last
     if quantity.kind == WordKind.INITIAL:
         return has_unit and not strange
     if quantity.kind == WordKind.ABBREVIATION:
@@ -231,4 +248,4 @@ def _is_sure(quantity: Word, said: tuple[Word, ...], has_unit: bool) -> bool:
         return False
     if quantity.sense in GASES:
         return not strange
-    return not quantity.sense.startswith("pm") or all(index < said.index(quantity) for index in strange)
+    return not quantity.sense.startswith("pm") or is_last

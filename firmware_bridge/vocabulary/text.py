@@ -10,13 +10,14 @@ _SIGNS = str.maketrans({"μ": "u", "µ": "u", "%": " pct ", "º": " "})
 _UNSPOKEN = re.compile(r"</?su[bp]>|[\u0300-\u036f\ufffd]")  # tags, accents, and letters lost outside UTF-8
 _PM1 = re.compile(r"(pm|mp|particulate.?matter)[\W_]*1[._, p]0(?!\d)")  # without its point, PM1.0 would be PM10
 _PM10 = re.compile(r"(pm|mp|particulate.?matter)[\W_]*10[._, p]0(?!\d)")
+_BELOW_PM1 = re.compile(r"pm[\W_]*0[._,](?=\d)")  # and PM0.1 would be AirGradient's pm01
 
 
 def words(text: str) -> list[str]:
     """Split a name at its spaces and punctuation, and drop its case and accents."""
     text = unicodedata.normalize("NFKD", text[:_LONGEST_NAME].casefold().translate(_SIGNS)).lower()
     text = _PM10.sub("pm10", _PM1.sub("pm1", _UNSPOKEN.sub("", text)))
-    return re.findall(r"[^\W_]+", text)
+    return re.findall(r"[^\W_]+", _BELOW_PM1.sub("pm0p", text))
 
 
 @lru_cache(maxsize=4096)

@@ -164,9 +164,10 @@ def test_files_without_names_are_never_averaged_unasked(tmp_path):
         blocks(*paths)
     assert blocks(*paths, "--name", "One", "--name", "two")[0].fields["pm25_raw"][:, 0].tolist() == [10, 20]
     rows = [f"{format_time(START + i * MINUTE)},{box},{len(box)}" for i in range(30) for box in ("x", "yy")]
-    with pytest.raises(InputError, match="box=node"):
-        blocks(path := saved(tmp_path / "a.csv", rows, "time,box,pm25"))
-    assert blocks(path, "--column", "box=node")[0].nodes == ("x", "yy")
+    path = saved(tmp_path / "a.csv", rows, "time,box,pm25")
+    assert blocks(path)[0].nodes == ("x", "yy")
+    with pytest.raises(InputError, match="HEADER=node"):
+        blocks(path, "--column", "box=skip")
 
 
 def test_an_output_appears_whole_or_not_at_all(tmp_path):
