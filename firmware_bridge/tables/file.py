@@ -9,8 +9,6 @@ import numpy as np
 
 from firmware_bridge.block import Floats, Ints, Mask
 from firmware_bridge.errors import InputError
-from firmware_bridge.fields import SECOND_CHANNEL, senses
-from firmware_bridge.flags import Cause, Effect, Flag
 from firmware_bridge.sensors import PmSensor
 from firmware_bridge.tables.devices import DeviceWatch
 from firmware_bridge.tables.header import Header
@@ -21,7 +19,7 @@ from firmware_bridge.tables.omissions import LeftOut, about_pollutants
 from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.periods import Periods, period_named, rounded
 from firmware_bridge.tables.questions import Answer, Question
-from firmware_bridge.tables.rows import Rows
+from firmware_bridge.tables.rows import FLAG_PREFIX, Rows
 from firmware_bridge.tables.shapes import straightened
 from firmware_bridge.tables.sources import Body, Chunk, Table
 from firmware_bridge.tables.stamps import StampReader
@@ -50,21 +48,13 @@ def node_name(text: str) -> str:
     return name
 
 
-def _blames(flag: Flag, field: str) -> bool:
-    """Tell whether a flag in an export blames that field or, for a corrected value, the sensor behind it."""
-    if not (flag.is_fault and flag.has(Effect.WIDENS)):
-        return False
-    if flag.subject == field:
-        return True
-    if flag.cause == Cause.NEIGHBOURS:  # its subject may be a target, which puts that target's sensors in doubt
-        return senses(flag.subject, field)
-    is_main_channel = not flag.subject.endswith(SECOND_CHANNEL)
-    return flag.has(Effect.INVALIDATES) and is_main_channel and senses(field, flag.subject)
-
-
-def _blamed_rows(flags: Coded, field: str) -> Mask:
-    blamed = [any(_blames(Flag(flag), field) for flag in cell.split(";")) for cell in flags.names]
-    return np.array(blamed, bool)[flags.codes]
+def _flag_fields(cells: Coded) -> dict[str, Floats]:
+    """A field for each flag in an export's column: 1 in the rows that have it."""
+    flags_of_cell = [set(re.findall(r"[^;\s]+", cell)) for cell in cells.names]
+    return {
+        FLAG_PREFIX + flag: np.array([1 if flag in flags else np.nan for flags in flags_of_cell])[cells.codes]
+        for flag in set().union(*flags_of_cell)
+    }
 
 
 def _with_extra_cells(header: Header, options: ReadOptions) -> Header:
@@ -313,15 +303,14 @@ class TableFile:
         """Group the values by the node that their column names, which is "" for most files."""
         groups: dict[str, dict[str, Floats]] = {}
         for meaning, values in self._values.read(chunk, usable):
-            if self.layout.flags is not None:
-                blamed = _blamed_rows(chunk.text(self.layout.flags), meaning.field)
-                values = np.where(blamed, np.nan, values)
             fields = groups.setdefault(node_name(meaning.node), {})
             if meaning.field in fields:
                 values = np.where(np.isnan(values), fields[meaning.field], values)
             fields[meaning.field] = values
-            if len(fields) > MOST_FIELDS:
-                raise InputError(f"it has more than {MOST_FIELDS} fields")
+        if self.layout.flags is not None and "" in groups:
+            groups[""] |= _flag_fields(chunk.text(self.layout.flags))
+        if any(len(fields) > MOST_FIELDS for fields in groups.values()):
+            raise InputError(f"it has more than {MOST_FIELDS} fields")
         return groups
 
     def _check_whole(self) -> None:

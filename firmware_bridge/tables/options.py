@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-# "corrected" keeps the corrected values of `export` or `replay`, under their targets' names, beside the raw fields.
+# "corrected" keeps the corrected values of `export` or `replay`, under their targets' names, with their flags.
 Role = Literal["node", "reference", "corrected"]
 
 

@@ -16,7 +16,7 @@ from firmware_bridge.tables.names import parse_column
 from firmware_bridge.tables.omissions import LeftOut, check_complete
 from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.questions import Question, all_at_once
-from firmware_bridge.tables.rows import Rows
+from firmware_bridge.tables.rows import FLAG_PREFIX, Rows
 from firmware_bridge.tables.sources import open_table
 from firmware_bridge.tables.spool import Spool
 from firmware_bridge.tables.survey import FileSurvey, survey
@@ -122,7 +122,8 @@ class _Attempt:
         self._check_options()
         with _naming(self._files()):
             check_complete(self._fields, list(self._left_out), self.options, self._has_given_field)
-        self._spool.fields = dict.fromkeys(sorted(self._fields, key=_field_order))
+        flags = {name for name in self._spool.fields if name.startswith(FLAG_PREFIX)}
+        self._spool.fields = dict.fromkeys(sorted(self._fields | flags, key=_field_order))
         self._found = survey(self._spool)
         self._check_not_mixed()
         if not self.new_namesakes:

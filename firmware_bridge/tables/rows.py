@@ -6,6 +6,8 @@ import numpy as np
 
 from firmware_bridge.block import Floats, Ints, Mask
 
+FLAG_PREFIX = "flag "  # the flags of corrected values travel as fields, until they are in a Block
+
 
 @dataclass(frozen=True)
 class Rows:

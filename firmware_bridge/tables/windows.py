@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from firmware_bridge.block import Block, Ints, join
+from firmware_bridge.flags import Flag
 from firmware_bridge.resample import resample
-from firmware_bridge.tables.rows import Rows
+from firmware_bridge.tables.rows import FLAG_PREFIX, Rows
 from firmware_bridge.tables.spool import Spool
 from firmware_bridge.times import Duration
 
@@ -83,6 +84,9 @@ def _resampled(nodes: Sequence[str], node: Ints, rows: Rows, window: Duration) -
     fields = dict(rows.fields)
     stated = fields.pop("samples", np.ones(len(node)))
     block = resample(nodes, node, rows.time, fields, window)
+    for name in fields:
+        if name.startswith(FLAG_PREFIX):
+            block.flags[Flag(name.removeprefix(FLAG_PREFIX))] = block.fields.pop(name) > 0
     # Rows that share a stamp, such as one for each pollutant, are one sample.
     firsts = np.flatnonzero(np.r_[True, ~rows.shares_stamp_with_next()])
     counts = np.maximum.reduceat(np.clip(np.nan_to_num(stated), 1, _MOST_SAMPLES), firsts)

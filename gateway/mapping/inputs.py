@@ -1,16 +1,19 @@
 """The files of `aqgate map` become a Network."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from firmware_bridge.block import Block, join
+from firmware_bridge.block import Block, Floats, join
 from firmware_bridge.errors import InputError
+from firmware_bridge.fields import senses
+from firmware_bridge.flags import Cause, Effect
 from firmware_bridge.tables.losses import listing
 from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.times import HOUR, MINUTE
+from firmware_bridge.validity import affected
 from gateway.mapping.roads import read_roads
 from gateway.mapping.tables import read_locations, read_traffic
 from gateway.offline.files import NodeFiles, ReferenceFiles
@@ -53,7 +56,9 @@ def read_network(files: MapFiles, trained_on: Mapping[str, str] | None = None) -
         raise InputError("--traffic needs --roads, which says where each road runs")
     places = read_locations(files.locations, files.table_options)
     roads = read_roads(files.roads) if files.roads else []
-    nodes = _usable(_read_nodes(files.nodes), "node", places, files.locations)
+    nodes = _read_nodes(files.nodes)
+    _check_namesakes(nodes.nodes, places, files.locations)
+    nodes = _usable(nodes, "node", places, files.locations)
     nodes, node_fields = choose_fields(nodes, trained_on or {}, say)
     stations = None
     if files.reference.paths:
@@ -69,9 +74,25 @@ def _read_nodes(files: NodeFiles) -> Block:
     """Only the fields that a map uses, in single precision, to save memory."""
     blocks = []
     for block in files.blocks(NODE_WINDOW, "corrected"):
-        fields = {name: values.astype(np.float32) for name, values in block.fields.items() if is_used(name)}
-        blocks.append(replace(block, fields=fields))
+        fields = {name: _trusted_values(block, name).astype(np.float32) for name in block.fields if is_used(name)}
+        blocks.append(replace(block, fields=fields, flags={}))
     return join(blocks)
+
+
+def _check_namesakes(nodes: Sequence[str], placed: Container[str], locations: Path) -> None:
+    """Nodes of one name from two gateways are read as FILE/NODE, and one position cannot serve both."""
+    unplaced = [name for name in nodes if name not in placed and name.rpartition("/")[2] in placed]
+    if unplaced:
+        raise InputError(f"different nodes share a name; give each its own row in {locations}: {listing(unplaced)}")
+
+
+def _trusted_values(block: Block, name: str) -> Floats:
+    """Without those that an export's flags call invalid, or blame for differing from a twin or from neighbours."""
+    is_blamed = affected(block, name, Effect.INVALIDATES)
+    for flag, raised in block.flags.items():
+        if flag.cause in (Cause.CHANNEL, Cause.NEIGHBOURS) and (flag.subject == name or senses(flag.subject, name)):
+            is_blamed |= raised
+    return np.where(is_blamed, np.nan, block.fields[name])
 
 
 def _with_roads(network: Network, roads: list[Road], files: MapFiles) -> Network:

@@ -114,14 +114,16 @@ def test_an_export_gives_raw_fields_or_corrected_values(tmp_path):
     assert blocks(path, role="corrected")[0].fields["pm25"].tolist() == [[12.4, 12]]
 
 
-def test_corrected_values_that_an_export_blames_are_left_out(tmp_path):
+def test_corrected_values_come_with_their_flags(tmp_path):
     flags = ["fault_stuck:rh_pct", "fault_channel:pm25_atm", "fog;fault_neighbours:pm25", "fault_stuck:pm25_atm"]
     rows = [f"{format_time(START + i * MINUTE)},a,1,2,3,4,black,{flag}" for i, flag in enumerate(flags)]
     path = saved(tmp_path / "a.csv", rows, "time,node,pm25_atm,pm25_atm_b,temp_c,pm25,pm25_by,flags")
-    kept = {name: (values[0] > 0).tolist() for name, values in blocks(path, role="corrected")[0].fields.items()}
-    assert kept["pm25"] == [True, True, False, False]
-    assert (kept["pm25_atm"], kept["pm25_atm_b"]) == ([True, False, False, False], [True, True, False, True])
-    assert blocks(path)[0].fields["pm25_atm"].tolist() == [[1, 1, 1, 1]]
+    (block,) = blocks(path, role="corrected")
+    assert block.fields["pm25"].tolist() == [[4, 4, 4, 4]]
+    assert {flag: raised[0].argmax() for flag, raised in block.flags.items() if raised.sum() == 1} == {
+        flag: row for row, cell in enumerate(flags) for flag in cell.split(";")
+    }
+    assert not blocks(path)[0].flags
 
 
 def test_other_numbers_pass_and_text_is_named_as_left_out(tmp_path, capsys):

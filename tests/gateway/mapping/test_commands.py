@@ -146,6 +146,30 @@ def test_exports_of_two_gateways_prefer_corrected_values(city, aqgate, train, pr
     )
 
 
+@pytest.mark.parametrize("flag", ["fault_stuck:pm25_atm", "fog;fault_neighbours:pm25"])
+def test_values_that_an_export_blames_stay_off_the_map(city, train, predict, flag):
+    city.nodes = city.nodes.assign(pm25=city.nodes.pm25_atm * 0.64, pm25_low=0, flags="")
+    words = [*train(city), *city.points(city.places["n4"]), "--at", TIMES[50]]
+    blamed = (city.nodes.node == "n4") & (city.nodes.time == TIMES[50])
+    city.nodes.loc[blamed, "flags"] = flag
+    before = predict(*city.files(), *words).pm25[0]
+    city.nodes.loc[blamed, "pm25"] *= 0.5
+    assert predict(*city.files(), *words).pm25[0] == before
+
+
+def test_two_gateways_nodes_of_one_name_are_never_averaged(city, aqgate, train, predict):
+    words = [*train(city), *city.points(*SPOTS), "--reference", city.folder / "reference.csv"]
+    whole = predict(*city.files(reference=False), *words)
+    is_north = city.nodes.node < "n2"
+    north = city.write("north.csv", city.nodes[is_north].replace("n1", "garden"))
+    south = city.write("south.csv", city.nodes[~is_north].replace("n2", "garden"))
+    as_one = city.write("places.csv", city.locations.replace("n1", "garden"))
+    refusal = aqgate("map", "predict", north, south, "--locations", as_one, *words, "--out", "-", status=2).err
+    assert "north/garden, south/garden" in refusal
+    apart = city.write("places.csv", city.locations.replace({"n1": "north/garden", "n2": "south/garden"}))
+    pd.testing.assert_frame_equal(predict(north, south, "--locations", apart, *words), whole, atol=0.11)
+
+
 def test_roads_and_traffic_put_the_kerb_on_the_map(tmp_path, aqgate, train, predict):
     city, spots = City(tmp_path, stations=12, with_traffic=True), [(3, 0.5), (2.4, 0.5)]
     words = [*city.files(), *train(city, *city.road_files()), *city.points(*spots)]
