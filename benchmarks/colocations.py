@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import io
+import json
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from firmware_bridge.block import join
-from firmware_bridge.fields import TARGETS
 from firmware_bridge.means import coarsen
 from firmware_bridge.times import HOUR
 from gateway.cli import reading
@@ -21,6 +21,13 @@ from models.core import Core
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 if not DATA.is_dir():
     sys.exit("the public data sets are not in ../shared/data")
+
+
+SITES = sorted(path.name for path in (DATA / "sites").iterdir())
+
+
+def spec_of(site):
+    return json.loads((DATA / "sites" / site / "site.json").read_text())
 
 
 def read(folder):
@@ -42,9 +49,7 @@ def events(folder, time):
 
 def serve(calibrations, nodes, target):
     """The core's estimates, with a row for each node in sorted order."""
-    registry = Registry(None)
-    registry.chains = {(node, t): [calibrations[node]] * (t == target) for node in nodes.nodes for t in TARGETS}
-    return Core(registry).step(nodes).estimates[target]
+    return Core(Registry.serving(calibrations)).step(nodes).estimates[target]
 
 
 def hourly(nodes, **arrays):

@@ -8,13 +8,14 @@ import pandas as pd
 
 from benchmarks.colocations import DATA, read, show
 from firmware_bridge.block import join
-from firmware_bridge.fields import TARGETS, senses
+from firmware_bridge.fields import senses
 from firmware_bridge.means import coarsen
 from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.read import Reader
 from firmware_bridge.times import DAY, HOUR, MINUTE, WEEK, format_time, parse_time
-from models.calibration.registry import NodeProfile, Registry
+from models.calibration.registry import Registry
 from models.core import Core
+from models.deployment import NodeProfile
 from models.drift.states import STATES
 from models.training.fit import fit
 
@@ -26,11 +27,12 @@ def nodes_in(path):
     return join(list(Reader([DATA / path], ReadOptions(), say=lambda _: None).blocks(MINUTE)))
 
 
-def outcome_of(block, calibrations=None, target=None, site=None):
-    registry = Registry(None, dict.fromkeys(block.nodes, NodeProfile(site=site)))
-    registry.load(block.nodes)
+def outcome_of(block, calibrations=None, site=None):
+    profile = NodeProfile(site=site)
+    registry = Registry(None, dict.fromkeys(block.nodes, profile))
     if calibrations:
-        registry.chains = {(node, t): [calibrations[node]] * (t == target) for node in block.nodes for t in TARGETS}
+        registry = Registry.serving(calibrations, profile)
+    registry.load(block.nodes)
     return Core(registry).step(block)
 
 
@@ -82,13 +84,11 @@ def gain_trials(site):
         gain = np.where((np.arange(3)[:, None] == row) & (three.time >= start), chance.choice([0.7, 1.3]), 1)
         fields = {name: values * gain if senses(target, name) else values for name, values in three.fields.items()}
         changed = replace(three, fields=fields).between(0, start + 3 * DAY)
-        before, after = (
-            is_drifted(outcome_of(b, calibrations, target, "one").estimates[target]) for b in (three, changed)
-        )
+        before, after = (is_drifted(outcome_of(b, calibrations, "one").estimates[target]) for b in (three, changed))
         span = watched[: after.shape[1]]
         caught.append((after[row, span] & ~before[row, watched]).any())
     for first in range(0, len(nodes.nodes) - 2, 3):
-        outcome = outcome_of(nodes.for_nodes(nodes.nodes[first : first + 3]), calibrations, target, "one")
+        outcome = outcome_of(nodes.for_nodes(nodes.nodes[first : first + 3]), calibrations, "one")
         estimates = outcome.estimates[target]
         for node, value, drifted in zip(outcome.block.nodes, estimates.value, is_drifted(estimates), strict=True):
             table = pd.DataFrame({"error": np.abs(value - truth), "drifted": drifted})[nodes.time >= until]

@@ -15,9 +15,10 @@ from sklearn.svm import SVR
 from benchmarks.colocations import read, show
 from firmware_bridge.times import HOUR
 from models.evaluation import metrics
-from models.training.data.examples import Periods, examples, truth_for
+from models.training.data.examples import Periods, build_examples, truth_for
 from models.training.data.inputs import plain_inputs
-from models.training.estimators import default, gaussian_process, linear, networks, priors
+from models.training.estimators import gaussian_process, linear, networks
+from models.training.estimators.default import boxes, roles
 from models.training.options import TrainOptions
 
 TARGETS = ("pm25", "pm10", "co", "no2", "so2", "o3")
@@ -33,9 +34,11 @@ FITS = {
 def table_for(nodes, reference, target, options):
     """Every shared hour, with nothing cleaned away by hindsight."""
     plain = plain_inputs(target, list(nodes.fields), options)
-    extra = () if options.inputs else tuple(priors.extra_inputs(plain, list(nodes.fields), HOUR))
+    extra = () if options.inputs else tuple(roles.extra_inputs(plain, list(nodes.fields), HOUR))
     return next(
-        examples(nodes, truth_for(nodes, reference, target), target, {"aqm": (plain, extra)}, Periods(HOUR, 0), options)
+        build_examples(
+            nodes, truth_for(nodes, reference, target), target, {"aqm": (plain, extra)}, Periods(HOUR, 0), options
+        )
     )
 
 
@@ -55,7 +58,7 @@ def predictions(table, usual, start, forward):
         "svr": svr.fit(scaler.z, past[0].y).predict(scaler.matrix(week[0])),
     }
     values |= {name: model.predict(week[0]) for name, model in models.items()}
-    return values | {"default": default.fit_ensemble(past[1]).predict(week[1])}
+    return values | {"default": boxes.fit_ensemble(past[1]).predict(week[1])}
 
 
 def main():

@@ -5,26 +5,33 @@ import json
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.colocations import DATA, read, show
 from firmware_bridge.block import Block
-from firmware_bridge.fields import TARGETS, senses
+from firmware_bridge.fields import senses
 from firmware_bridge.means import coarsen
 from firmware_bridge.times import DAY, HOUR, WEEK, parse_time
-from gateway.offline.replay import FileFeed, Repairing
+from gateway.offline.file_feed import FileFeed, FileRepair
+from gateway.pipeline import Pipeline
 from models.calibration.registry import Registry
-from models.core import Core
 from models.drift.states import STATES
 from models.repair.rules import RepairRules
+from models.training.drift_paper.policy import rules_for
 from models.training.fit import fit
 
 SITES = sorted(path.name for path in (DATA / "sites").iterdir())
 LONG_SITES = ("denver-globeville", "denver-njh", "nanjing-no2", "nanjing-pm25", "ontario", "providence")
 IS_DRIFTED = np.array([drift.state == "drifted" for drift in STATES])
 LIGHT, WATCHING = RepairRules("light"), RepairRules("frozen")
+
+
+class Replaying(NamedTuple):
+    repair: FileRepair
+    pipeline: Pipeline
 
 
 @dataclass(frozen=True)
@@ -35,25 +42,23 @@ class Site:
     reference: Block
     calibrations: dict
 
-    def start(self, reference=None, rules=LIGHT, remote=False, delay=DAY):
-        registry, feed = Registry(None), FileFeed(reference or self.reference, delay, remote, rules)
-        names = self.nodes.nodes
-        registry.chains = {(n, t): [self.calibrations[n]] * (t == self.target) for n in names for t in TARGETS}
-        repairing = Repairing(Core(registry, repair=rules), feed)
-        for node in names:
-            repairing.place(node)
-        return repairing
+    def start(self, reference=None, rules=LIGHT, remote=False, delay=DAY, method="default"):
+        registry = Registry.serving(self.calibrations)
+        repair = FileRepair(FileFeed(reference or self.reference, delay, remote, rules, method), registry)
+        for node in self.nodes.nodes:
+            repair.place(node)
+        return Replaying(repair, Pipeline(registry, None, repair.rules, repair.refitter))
 
-    def run(self, repairing, nodes):
+    def run(self, replaying, nodes):
         """A row for each node and hour."""
-        core, parts = repairing.core, []
-        for piece in core.pieces(nodes):
-            repairing.prepare(piece)
-            outcome = core.step(piece)
+        parts = []
+        for outcome in replaying.repair.run(replaying.pipeline, nodes):
+            block = outcome.block
             if estimates := outcome.estimates.get(self.target):
-                halted = outcome.flags.get(f"repair_halted:{self.target}", np.zeros(piece.shape, bool))
+                halted = outcome.flags.get(f"repair_halted:{self.target}", np.zeros(block.shape, bool))
                 columns = {"value": estimates.value, "drifted": IS_DRIFTED[estimates.drift], "halted": halted}
-                columns["node"], columns["time"] = np.meshgrid(outcome.block.nodes, piece.time, indexing="ij")
+                columns |= {"low": estimates.low, "high": estimates.high}
+                columns["node"], columns["time"] = np.meshgrid(block.nodes, block.time, indexing="ij")
                 parts.append({name: values.ravel() for name, values in columns.items()})
         table = pd.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
         truth = pd.Series(self.reference.fields[self.target][0], self.reference.time)
@@ -96,7 +101,11 @@ def parts():
         one = site(name, 1)
         later, end = one.reference.between(one.until, 2**60), (one.until + one.nodes.time[-1]) // 2
         frozen, light = one.frozen(), one.replay()
-        runs = {"light": light, "with refits": one.replay(rules=RepairRules()), "1 h late": one.replay(delay=HOUR)}
+        runs = {
+            "light": light,
+            "with refits": one.replay(rules=rules_for("on", "default", "schedule", None)),
+            "1 h late": one.replay(delay=HOUR),
+        }
         runs["from deployment"] = one.replay(one.nodes.between(one.until, 2**60), reference=later)
         row = {"site": name} | {part: mae(run, one.until) / mae(frozen, one.until) for part, run in runs.items()}
         row["after the feed ends"] = mae(one.replay(reference=one.reference.between(0, end)), end) / mae(frozen, end)
@@ -111,7 +120,7 @@ def remote():
         one = site(name)
         feed, frozen = {"reference": site(other).reference, "remote": True}, one.frozen()
         row = {"site": name, "MAE / frozen": mae(one.replay(**feed), one.until) / mae(frozen, one.until)}
-        plain = one.replay(**feed, rules=RepairRules(method="moments"))
+        plain = one.replay(**feed, rules=rules_for("on", "moments", None, None))
         row["plain moments"] = mae(plain, one.until) / mae(frozen, one.until)
         for date in ("2018-09-18", "2018-10-01", "2018-11-01", "2018-12-01", "2019-01-01", "2019-02-01", "2019-03-01"):
             halved = one.with_gain(0.5, start := parse_time(date))
@@ -157,17 +166,17 @@ def watch():
     for rules in (WATCHING, LIGHT):
         for name in SITES:
             one = site(name, 1)
-            repairing, limit = (
+            replaying, limit = (
                 one.start(rules=rules, delay=HOUR),
                 1.5 * one.calibrations[one.nodes.nodes[0]].manifest.scores["mae"],
             )
-            was_drifted = one.run(repairing, one.nodes.between(0, one.until)).drifted.iloc[-1]
+            was_drifted = one.run(replaying, one.nodes.between(0, one.until)).drifted.iloc[-1]
             for start in range(one.until, one.nodes.time[-1] - 3 * DAY, WEEK):
                 if len((week := one.nodes.between(start, start + WEEK)).time) < 48:
                     continue
                 changed = [one.with_gain(gain, start).between(start, start + 3 * DAY) for gain in (0.7, 1.3)]
-                trials = [one.run(_copy(repairing), block) for block in changed if len(block.time) >= 54]
-                table = one.run(repairing, week)
+                trials = [one.run(_copy(one, replaying), block) for block in changed if len(block.time) >= 54]
+                table = one.run(replaying, week)
                 declared = (table.drifted & ~table.drifted.shift(fill_value=was_drifted)).any()
                 trials = [trial for trial in trials if trial.error.count() >= 54 and not was_drifted]
                 caught = [trial.drifted.any() for trial in trials]
@@ -189,10 +198,9 @@ def watch():
     show(table.drop(columns="site").groupby("repair", as_index=False).sum())
 
 
-def _copy(repairing):
-    registry = repairing.core.registry
-    shared = [registry, repairing.feed, repairing.values, *repairing.values]
-    return deepcopy(repairing, {id(part): part for part in shared})
+def _copy(one, replaying):
+    """Another with the same past. Calibrations hold open graphs, which cannot be copied."""
+    return deepcopy(replaying, {id(part): part for part in (one.reference, *one.calibrations.values())})
 
 
 if __name__ == "__main__":

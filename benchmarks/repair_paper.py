@@ -7,10 +7,12 @@ import pandas as pd
 
 from benchmarks.colocations import show
 from benchmarks.repair import site
-from firmware_bridge.times import DAY, HOUR, WEEK, format_time
+from firmware_bridge.times import DAY, HOUR, WEEK, Period, format_time
 from models.evaluation.metrics import uncertainty
-from models.repair.rules import PAPER_METHODS, RepairRules
+from models.repair.rules import RepairRules
 from models.training.drift_paper.methods import Paper
+from models.training.drift_paper.options import PAPER_METHODS
+from models.training.drift_paper.policy import rules_for
 from models.training.fit import fit
 from models.training.options import TrainOptions
 
@@ -19,11 +21,12 @@ LIMIT, HIGHEST_LEVEL, LEAST_HOURS, WEEKS_SHOWN = 25, 200, 48, 8
 
 def first_alert(one):
     """When the paper's trigger first asks for a refit."""
-    repairing = one.start(rules=RepairRules("on", "next", "shift"))
+    replaying = one.start(rules=rules_for("on", "next", "shift", None), method="next")
     for start in range(one.nodes.time[0] // DAY * DAY, one.nodes.time[-1], DAY):
         if len((block := one.nodes.between(start, start + DAY)).time):
-            one.run(repairing, block)
-        if alerts := [track.alert for track in repairing.core.repairer.tracks.values() if track.alert]:
+            one.run(replaying, block)
+        trials = [repair.trial for repair in replaying.pipeline.snapshot().repairs.values()]
+        if alerts := [trial.alert for trial in trials if trial.alert]:
             return alerts[0] * HOUR
     raise SystemExit("the trigger never fires")
 
@@ -47,10 +50,11 @@ def providence():
     one = site("providence")
     alert = first_alert(one)
     first = alert + WEEK // 2  # the paper's alert lies within T4
-    runs = {"frozen": one.frozen(), **once(one, PAPER_METHODS, alert, (0, one.until))}
+    runs = {"frozen": one.frozen(), **once(one, PAPER_METHODS, alert, Period(0, one.until))}
     runs["next"] = runs["next"].query(f"time >= {first + WEEK}")  # it was fitted on a part of T5
-    runs |= {f"{method}, repeated": one.replay(rules=RepairRules("on", method, "shift")) for method in PAPER_METHODS}
-    runs["moments"] = one.replay(rules=RepairRules(method="moments"), remote=True)
+    for method in PAPER_METHODS:
+        runs[f"{method}, repeated"] = one.replay(rules=rules_for("on", method, "shift", None), method=method)
+    runs["moments"] = one.replay(rules=rules_for("on", "moments", None, None), remote=True)
     runs["default"] = one.replay(rules=RepairRules())
     print(f"providence: the trigger fires at {format_time(alert)}; a dash is a fail, and a blank too few hours")
     rows = []
@@ -67,7 +71,7 @@ def providence():
 def ispra():
     one = site("ispra", 10)
     start = int(one.nodes.time[0])
-    colocation, alert = (start, start + 3 * DAY), start + 10 * DAY
+    colocation, alert = Period(start, start + 3 * DAY), start + 10 * DAY
     one = replace(one, calibrations=fit(one.nodes, one.reference.between(*colocation), one.target))
     runs = {"frozen": one.frozen(), **once(one, ("general", "weighted", "stacking"), alert, colocation)}
     runs["default"] = one.replay(rules=RepairRules())

@@ -14,6 +14,8 @@ class Cause(StrEnum):
     RANGE = "fault_range"
     STUCK = "fault_stuck"
     CELL = "fault_cell"
+    IMPLAUSIBLE = "fault_implausible"
+    DEAD = "fault_dead"
     CHANNEL = "fault_channel"
     NEIGHBOURS = "fault_neighbours"
     WARM_UP = "warm_up"
@@ -22,9 +24,14 @@ class Cause(StrEnum):
     MISSING = "missing"
     NO_INPUT = "no_input"
     NO_CALIBRATION = "no_calibration"
+    UNKNOWN_SENSOR = "unknown_sensor"
+    UNVALIDATED = "unvalidated"
     FALLBACK = "calibration_fallback"
     REPAIR_HALTED = "repair_halted"
     REMOTE_REPAIR = "remote_repair"
+    REFERENCE_SILENT = "reference_silent"
+    REFERENCE_SHIFTED = "reference_shifted"
+    SEEMS_INDOORS = "seems_indoors"
     PARTIAL = "partial"
     UNSYNCHRONISED = "clock_unsynchronised"
     RESTAMPED = "clock_restamped"
@@ -70,6 +77,18 @@ MEANINGS: Mapping[Cause, Meaning] = {
         "{} is far outside all that this cell has shown, so it has probably failed. Check its seat and replace it; "
         "then record that with `aqgate node`.",
     ),
+    Cause.IMPLAUSIBLE: Meaning(
+        "{} cannot be the air's",
+        _INVALID,
+        "{} gives values that cannot be the air's, so it is set aside. A humidity of zero means a dead sensor, and a "
+        "temperature that jumped usually means that the node now sends °F.",
+    ),
+    Cause.DEAD: Meaning(
+        "the {} sensor reads nothing in air that is not clean",
+        _INVALID,
+        "The {} sensor reads next to nothing, while its station shows that the air is not clean. Its fan or laser has "
+        "probably failed, or its inlet is blocked.",
+    ),
     Cause.CHANNEL: Meaning(
         "{} disagrees with the other channel",
         _DOUBTFUL,
@@ -91,19 +110,37 @@ MEANINGS: Mapping[Cause, Meaning] = {
         advice="There is no calibration for {}, so only raw fields go out. Give the cell's constants in the settings, "
         "or run `aqgate train`.",
     ),
+    Cause.UNKNOWN_SENSOR: Meaning("the kind of sensor is unknown, so {} gets a cautious correction"),
+    Cause.UNVALIDATED: Meaning("{} is the sensor's own estimate, which was never checked against a reference"),
     Cause.FALLBACK: Meaning(
         "the usual calibration for {} cannot answer",
         advice="The calibration for {} cannot answer, so the next one in line serves. `aqgate check` says why.",
     ),
     Cause.REPAIR_HALTED: Meaning(
         "{} does not follow its station",
-        advice="{} has stopped following its station, so repair learns nothing until it does again. Check the feed "
-        "and the sensor. If the node was moved, record that with `aqgate node place`.",
+        advice="{} has stopped following its station, or suddenly differs from it by a large factor, so repair learns "
+        "nothing for now. Check the feed, its unit and the sensor. If the node was moved, record that with `aqgate "
+        "node place`.",
     ),
     Cause.REMOTE_REPAIR: Meaning(
         "{} is corrected from a nearby station",
         advice="The response of {} has changed against the nearby station by more than the air explains, and is "
         "being corrected roughly. Check the inlet and the sensor, then recalibrate.",
+    ),
+    Cause.REFERENCE_SILENT: Meaning(
+        "the station has given no {} for days",
+        advice="The station has given no value of {} for days, so repair learns nothing, and what it has learnt grows "
+        "old. Check the feed with `aqgate check`.",
+    ),
+    Cause.REFERENCE_SHIFTED: Meaning(
+        "the station's {} is an hour or more out of step",
+        advice="The station's {} agrees far better with this node when it is shifted in time, which costs accuracy. "
+        "Check the feed's TIMEZONE and STAMPS, daylight saving, and the gateway's clock.",
+    ),
+    Cause.SEEMS_INDOORS: Meaning(
+        "the node seems to be indoors, so {} is not matched to a station",
+        advice="This node's temperature is as steady as a room's, so {} learns nothing from the stations. If it is "
+        "indoors, record that with `aqgate node place --indoors`.",
     ),
     Cause.PARTIAL: Meaning("only part of the window was heard"),
     Cause.UNSYNCHRONISED: Meaning("the gateway's clock was not synchronised"),

@@ -22,15 +22,18 @@ class Estimate(TypedDict):
     cause: NotRequired[str]
     repair: NotRequired[float]  # `value` is the serving box's plus this
     calibration: str | None
-    basis: Literal["stock", "datasheet", "colocation", "repaired"] | None
+    basis: Literal["stock", "datasheet", "nearby", "transfer", "colocation", "repaired"] | None
 
 
 class Index(TypedDict):
-    """The worse of PM2.5 and NO₂. The hourly ones are null until there are hours enough."""
+    """Each is that of the worst pollutant, which it names. The hourly ones are null until there are hours enough."""
 
     us_aqi_instant: int | None
+    us_aqi_instant_pollutant: NotRequired[str | None]
     us_aqi_nowcast: int | None
+    us_aqi_nowcast_pollutant: NotRequired[str | None]
     european_hourly: int | None
+    european_hourly_pollutant: NotRequired[str | None]
     european_name: str | None
 
 
@@ -80,6 +83,19 @@ class StoreHealth(TypedDict):
     problem: str | None
 
 
+class RepairHealth(TypedDict):
+    """What one node has learnt about one target from its stations, or why it has not."""
+
+    node: str
+    target: str
+    state: str
+    is_problem: bool
+    stations: list[str]
+    values_learnt: int
+    change: float  # the mean correction over the last day, in µg/m³
+    message: str
+
+
 class Health(TypedDict):
     """The gateway's own state, on `health`. Counters run from its start, but `lost` from the store's."""
 
@@ -94,6 +110,7 @@ class Health(TypedDict):
     denied: list[str]
     store: StoreHealth
     ports: dict[str, PortHealth]
+    repair: NotRequired[list[RepairHealth]]
 
 
 def encode(payload: object) -> str:

@@ -2,56 +2,93 @@
 
 from collections.abc import Iterator
 from math import isnan
-from typing import cast
+from typing import Any, cast
 
-from firmware_bridge.block import Floats
-from firmware_bridge.times import format_time
-from gateway.payloads import Estimate, EventPayload, Index, Reading
+from firmware_bridge.times import SECOND, format_time
+from gateway.payloads import Estimate, EventPayload, Index, Reading, RepairHealth
 from models.drift.states import STATES
-from models.estimates import Estimates, Outcome
+from models.estimates import Estimates, published_basis
 from models.events import Event
-from models.indices import EUROPEAN_NAMES
+from models.indices import EUROPEAN_NAMES, POLLUTANTS, Indices
+from models.outcome import Outcome
+
+_ALWAYS_PRESENT = [name for name in Estimate.__annotations__ if name in Estimate.__required_keys__]
 
 
 def event_payload(event: Event) -> EventPayload:
     return cast(EventPayload, vars(event) | {"time": format_time(event.time), "node": event.node or None})
 
 
-def readings(gateway: str, outcome: Outcome, indices: dict[str, Floats]) -> Iterator[Reading]:
+def repair_health(outcome: Outcome) -> list[RepairHealth]:
+    return [
+        RepairHealth(
+            node=node,
+            target=target,
+            state=standing.state.value,
+            is_problem=standing.is_problem,
+            stations=list(standing.stations),
+            values_learnt=standing.values_learnt,
+            change=round(standing.change, 1),
+            message=standing.message,
+        )
+        for (node, target), standing in outcome.repair.items()
+    ]
+
+
+def readings(gateway: str, outcome: Outcome) -> Iterator[Reading]:
     """The readings of an outcome that holds one window."""
     block = outcome.block
     time = format_time(int(block.time[0]))
     fields = {name: values[:, 0].tolist() for name, values in block.fields.items()}
-    flags = {name: raised[:, 0].tolist() for name, raised in outcome.flags.items()}
+    flags = {flag: raised[:, 0].tolist() for flag, raised in outcome.flags.items()}
     targets = {target: list(_estimates(estimates)) for target, estimates in outcome.estimates.items()}
-    by_node = {name: values[:, 0].tolist() for name, values in indices.items()}
+    indices = list(_indices(outcome.indices or Indices.blank(block.shape)))
     for row, (samples, duration) in enumerate(zip(block.samples[:, 0].tolist(), block.duration.tolist(), strict=True)):
-        if samples:
-            reading = {"time": time, "gateway": gateway, "node": block.nodes[row], "samples": samples}
-            reading["seconds"] = duration // 1000
-            reading |= {target: estimates[row] for target, estimates in targets.items() if estimates[row]}
-            if by_node and not isnan(by_node["us_aqi_instant"][row]):
-                reading["index"] = _index({name: values[row] for name, values in by_node.items()})
-            reading["raw"] = {name: values[row] for name, values in fields.items() if not isnan(values[row])}
-            reading["flags"] = [name for name, raised in flags.items() if raised[row]]
-            yield cast(Reading, reading)
+        if not samples:
+            continue
+        reading = {"time": time, "gateway": gateway, "node": block.nodes[row], "samples": samples}
+        reading["seconds"] = duration // SECOND
+        reading |= {target: estimates[row] for target, estimates in targets.items() if estimates[row]}
+        if indices[row]:
+            reading["index"] = indices[row]
+        reading["raw"] = {name: values[row] for name, values in fields.items() if not isnan(values[row])}
+        reading["flags"] = [flag for flag, raised in flags.items() if raised[row]]
+        yield cast(Reading, reading)
 
 
-def _index(values: dict[str, float]) -> Index:
-    levels = {name: None if isnan(value) else int(value) for name, value in values.items()}
-    european = levels["european_hourly"]
-    return cast(Index, levels | {"european_name": european and EUROPEAN_NAMES[european - 1]})
+def _indices(indices: Indices) -> Iterator[Index | None]:
+    for values in zip(*(array[:, 0].tolist() for array in indices), strict=True):
+        index: dict[str, Any] = {}
+        for name, value in zip(Indices._fields, values, strict=True):
+            if isnan(value):
+                index[name] = None
+            else:
+                index[name] = POLLUTANTS[int(value)] if name.endswith("_pollutant") else int(value)
+        level = index["european_hourly"]
+        index["european_name"] = EUROPEAN_NAMES[level - 1] if level else None
+        yield cast(Index, index) if index["us_aqi_instant"] is not None else None
 
 
-def _estimates(e: Estimates) -> Iterator[Estimate | None]:
-    arrays = e.sensed, e.served, e.value, e.low, e.high, e.by_white, e.white, e.black, e.drift, e.repair
-    for sensed, served, value, low, high, by_white, white, black, state, repair in zip(
-        *(a[:, 0].tolist() for a in arrays), strict=True
-    ):
+def _estimates(estimates: Estimates) -> Iterator[Estimate | None]:
+    arrays = (
+        estimates.sensed,
+        estimates.served,
+        estimates.value,
+        estimates.low,
+        estimates.high,
+        estimates.by_white,
+        estimates.white,
+        estimates.black,
+        estimates.drift,
+        estimates.correction,
+        estimates.repair,
+    )
+    for row in zip(*(array[:, 0].tolist() for array in arrays), strict=True):
+        sensed, served, value, low, high, by_white, white, black, drift, correction, repair = row
         if served < 0:
             yield cast(Estimate, dict.fromkeys(_ALWAYS_PRESENT)) if sensed else None
             continue
-        calibration, drift = e.calibrations[served], STATES[state]
+        calibration = estimates.calibrations[served]
         estimate = Estimate(
             value=value,
             low=low,
@@ -59,15 +96,12 @@ def _estimates(e: Estimates) -> Iterator[Estimate | None]:
             by="white" if by_white else "black",
             white=white,
             black=None if isnan(black) else black,
-            drift=drift.state,
+            drift=STATES[drift].state,
             calibration=calibration.id,
-            basis=calibration.manifest.basis,
+            basis=cast(Any, published_basis(calibration, correction)),
         )
-        if not isnan(repair):
-            estimate["repair"], estimate["basis"] = repair, "repaired"
-        if drift.cause:
-            estimate["cause"] = drift.cause
+        if correction:
+            estimate["repair"] = repair
+        if STATES[drift].cause:
+            estimate["cause"] = STATES[drift].cause
         yield estimate
-
-
-_ALWAYS_PRESENT = [name for name in Estimate.__annotations__ if name in Estimate.__required_keys__]

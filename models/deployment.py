@@ -1,16 +1,15 @@
-"""A node's dated log, and what follows from it: where the node stood at any time, and which sensors it had."""
+"""The deployment log, and what follows from it: where a node stood at any time, and which sensors it had."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from firmware_bridge.fields import GASES
-from firmware_bridge.times import EVER
+from firmware_bridge.times import EVER, Period, Time
 
-WEATHER_SENSOR, PM_SENSOR = "weather", "pm"
+PM_SENSOR = "pm"
+WEATHER_SENSOR = "weather"
 SENSORS = (PM_SENSOR, *GASES, WEATHER_SENSOR)
-
-Period = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -18,61 +17,72 @@ class NodeProfile:
     """What holds for a node at one time: its settings, overridden by its log."""
 
     site: str | None = None  # nodes with the same one breathe the same air
+    pm_sensor: str | None = None  # the kind of particle sensor, where the user or the format has told it
     no2_cell: str | None = None  # names the stock calibration that `constants` complete
     constants: Mapping[str, float] = field(default_factory=dict)  # graphs take them like fields
-    station: str | None = None
-    remote: bool = False  # the station is nearby, not beside it
-    moved: int = -EVER
-    replaced: Mapping[str, int] = field(default_factory=dict)  # by sensor
+    beside: str | None = None  # a station, or a calibrated node
+    near: tuple[str, ...] = ()  # stations
+    moved: Time = -EVER
+    replaced: Mapping[str, Time] = field(default_factory=dict)  # by sensor
+
+    @property
+    def stations(self) -> tuple[str, ...]:
+        return (self.beside,) if self.beside else self.near
+
+    def newest_sensor_since(self, sensors: Iterable[str]) -> Time:
+        return max((self.replaced.get(sensor, -EVER) for sensor in sensors), default=-EVER)
 
 
 @dataclass(frozen=True)
 class Move:
-    time: int
+    time: Time
     site: str | None = None
     indoors: bool = False
     beside: str | None = None
-    near: str | None = None
-    note: str = ""
+    near: tuple[str, ...] = ()
 
     def applied(self, profile: NodeProfile) -> NodeProfile:
-        site = f"{self.site} (indoors)" if self.site and self.indoors else self.site
-        station = None if self.indoors else self.beside or self.near
-        return replace(profile, site=site, station=station, remote=not self.beside, moved=self.time)
+        if self.indoors:
+            site = self.site and f"{self.site} (indoors)"
+            return replace(profile, site=site, beside=None, near=(), moved=self.time)
+        return replace(profile, site=self.site, beside=self.beside, near=self.near, moved=self.time)
 
 
 @dataclass(frozen=True)
 class Replacement:
-    time: int
+    time: Time
     sensor: str
     no2_cell: str | None = None
     constants: dict[str, float] = field(default_factory=dict)
-    note: str = ""
 
     def applied(self, profile: NodeProfile) -> NodeProfile:
         profile = replace(profile, replaced={**profile.replaced, self.sensor: self.time})
-        # The data sheet in the settings is the old cell's.
-        return replace(profile, no2_cell=self.no2_cell, constants=self.constants) if self.sensor == "no2" else profile
+        if self.sensor == "no2":  # the data sheet in the settings is the old cell's
+            return replace(profile, no2_cell=self.no2_cell, constants=self.constants)
+        return profile
 
 
 LogEntry = Move | Replacement
 
 
 class Stay(NamedTuple):
-    start: int
-    end: int
-    station: str
-    remote: bool
+    """A time that a node spent beside one station, or near one or more."""
+
+    start: Time
+    end: Time
+    stations: tuple[str, ...]
+    is_near: bool = False
 
 
-def covered(former: list[Stay], stints: list[Stay], start: int, end: int, remote: bool) -> bool:
-    """Whether the former stays of that kind still hold between these times."""
+def still_hold(former: Sequence[Stay], stays: Sequence[Stay], period: Period) -> bool:
+    """Whether `stays` still say all that the `former` ones said of that period."""
     for old in former:
-        low, high = max(old.start, start), min(old.end, end)
-        if old.remote == remote and low < high:
-            same = (s for s in stints if (s.station, s.remote) == (old.station, remote))
-            if sum(max(min(s.end, high) - max(s.start, low), 0) for s in same) < high - low:
-                return False
+        start = max(old.start, period.start)
+        end = min(old.end, period.end)
+        alike = [stay for stay in stays if stay.is_near == old.is_near and set(stay.stations) >= set(old.stations)]
+        overlap = sum(max(min(stay.end, end) - max(stay.start, start), 0) for stay in alike)
+        if overlap < end - start:
+            return False
     return True
 
 
@@ -98,36 +108,39 @@ class DeploymentLog:
     def moves(self, node: str) -> list[Move]:
         return [entry for entry in self.entries.get(node, ()) if isinstance(entry, Move)]
 
-    def profile(self, node: str, settings: NodeProfile, time: int) -> NodeProfile:
+    def profile(self, node: str, settings: NodeProfile, time: Time) -> NodeProfile:
+        profile = settings
         for entry in self.entries.get(node, ()):
             if entry.time <= time:
-                settings = entry.applied(settings)
-        return settings
+                profile = entry.applied(profile)
+        return profile
 
-    def stints(self, node: str, settings: NodeProfile) -> list[Stay]:
-        """Each stay at a station."""
+    def stays(self, node: str, settings: NodeProfile) -> list[Stay]:
         starts = [-EVER, *(move.time for move in self.moves(node))]
-        profiles = (self.profile(node, settings, start) for start in starts)
-        return [
-            Stay(start, end, profile.station, profile.remote)
-            for start, end, profile in zip(starts, [*starts[1:], EVER], profiles, strict=True)
-            if profile.station and start < end
-        ]
+        stays = []
+        for start, end in zip(starts, [*starts[1:], EVER], strict=True):
+            profile = self.profile(node, settings, start)
+            if profile.stations and start < end:
+                stays.append(Stay(start, end, profile.stations, is_near=not profile.beside))
+        return stays
 
     def begins_at_a_station(self, node: str) -> bool:
         """Then the log says when the node got there. If it begins with a move away, the node was there before."""
-        return any(move.beside and not move.indoors for move in self.moves(node)[:1])
+        moves = self.moves(node)
+        return bool(moves and moves[0].beside and not moves[0].indoors)
 
     def away(self, node: str, settings: NodeProfile) -> list[Period]:
         """When the log says that the node was not outdoors beside a station."""
         moves = self.moves(node)
         ends = [*(move.time for move in moves[1:]), EVER]
-        periods = [(m.time, end) for m, end in zip(moves, ends, strict=False) if m.indoors or not m.beside]
-        if self.begins_at_a_station(node) and (settings.remote or not settings.station):
-            periods.insert(0, (-EVER, moves[0].time))
+        periods = []
+        if self.begins_at_a_station(node) and not settings.beside:
+            periods.append(Period(-EVER, moves[0].time))
+        for move, end in zip(moves, ends, strict=False):
+            if move.indoors or not move.beside:
+                periods.append(Period(move.time, end))
         return periods
 
-    def last_replaced(self, node: str, sensors: Iterable[str], time: int) -> int:
+    def last_replaced(self, node: str, sensors: Iterable[str], time: Time) -> Time:
         """When the newest of these sensors was put in, as of `time`."""
-        replaced = self.profile(node, NodeProfile(), time).replaced
-        return max((replaced.get(sensor, -EVER) for sensor in sensors), default=-EVER)
+        return self.profile(node, NodeProfile(), time).newest_sensor_since(sensors)

@@ -1,20 +1,29 @@
-"""What comes out of the core."""
+"""One target's corrected values."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from enum import IntEnum
 
 import numpy as np
 
-from firmware_bridge.block import Block, Floats, Ints, Mask
-from firmware_bridge.flags import Flag
+from firmware_bridge.block import Floats, Ints, Mask
 from models.calibration.folder import Calibration
-from models.events import Event
 
 INTERVAL_STDS = 1.645  # 90 %
 
 
+class Correction(IntEnum):
+    """What repair has learnt a value's correction from."""
+
+    NONE = 0
+    NEARBY = 1  # stations across town
+    TRANSFER = 2  # a calibrated node beside this one
+    REPAIRED = 3  # a station beside this node
+
+
 @dataclass(frozen=True)
 class Estimates:
-    """One target's results as [node, window], in µg/m³; NaN where there is no value."""
+    """Arrays are [node, window], in µg/m³; NaN where there is no value."""
 
     sensed: Mask  # the node has a sensor for this target, and a window
     value: Floats
@@ -23,24 +32,31 @@ class Estimates:
     white: Floats
     black: Floats
     by_white: Mask
-    drift: Ints  # indexes `models.drift.STATES`
+    drift: Ints  # indexes `models.drift.states.STATES`
+    correction: Ints  # a Correction
     served: Ints  # indexes `calibrations`; -1 for none
     calibrations: list[Calibration]
-    corrected: Mask | None = None  # by repair
+
+    @classmethod
+    def blank(cls, shape: tuple[int, int]) -> "Estimates":
+        nothing, never, zero = np.full(shape, np.nan), np.zeros(shape, bool), np.zeros(shape, int)
+        return cls(never, nothing, nothing, nothing, nothing, nothing, never, zero, zero, zero - 1, [])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Estimates"]) -> "Estimates":
+        """Of blocks that follow one another."""
+        calibrations = list(dict.fromkeys(calibration for part in parts for calibration in part.calibrations))
+        served = [np.array([*map(calibrations.index, part.calibrations), -1])[part.served] for part in parts]
+        names = [field.name for field in fields(cls) if field.name not in ("served", "calibrations")]
+        arrays = {name: np.hstack([getattr(part, name) for part in parts]) for name in names}
+        return cls(**arrays, served=np.hstack(served), calibrations=calibrations)
 
     @property
     def repair(self) -> Floats:
         """What repair added to the serving box's value; NaN where it was not at work."""
-        if self.corrected is None:
-            return np.full(self.value.shape, np.nan)
         added = np.round(self.value - np.where(self.by_white, self.white, self.black), 1) + 0.0  # never -0.0
-        return np.where(self.corrected, added, np.nan)
+        return np.where(self.correction != Correction.NONE, added, np.nan)
 
 
-@dataclass(frozen=True)
-class Outcome:
-    block: Block  # the raw windows, with a row for every node that the core knows
-    estimates: dict[str, Estimates]  # by target
-    flags: dict[Flag, Mask]
-    events: list[Event]  # in order of time
-    targets: list[str]  # those that the block's fields can give, whether or not it has values for them yet
+def published_basis(calibration: Calibration, correction: int) -> str:
+    return Correction(correction).name.lower() if correction else calibration.manifest.basis

@@ -6,36 +6,47 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from firmware_bridge.block import Block, Floats, Ints
-from firmware_bridge.times import HOUR, MINUTE, SECOND
+from firmware_bridge.times import HOUR, MINUTE, SECOND, Duration
 from models.calibration.manifest import LONGEST_HISTORY_S, Calendar, Input
-from models.history import History
-from models.state import State
+from models.history import FINE_BIN, History
+from models.state import Owner, State, StateKey
 
-# Inputs that reach back this far at most move on every ten minutes; longer ones move on the hour.
-FINE_BIN, FINE_REACH = 10 * MINUTE, 6 * HOUR
+# Inputs that look back this far at most move on every ten minutes; longer ones move on the hour.
+FINE_LOOK_BACK = 6 * HOUR
 KEPT_HOURS = LONGEST_HISTORY_S * SECOND // HOUR + 1
+QUARTER_HOUR = 15 * MINUTE  # every zone's midnight falls on one
 
 
 class Features:
-    """A block's fields together with their past. Make one for each block, in order, and it advances `state`.
+    """A block's fields together with their past."""
 
-    History is kept for every field in `remembered`, used or not, so that a new calibration starts warm.
-    """
-
-    def __init__(self, state: State, block: Block, remembered: list[str]) -> None:
+    def __init__(self, block: Block, hours: dict[str, History], fine: dict[str, History]) -> None:
         self.block = block
-        self._missing = np.full(block.shape, np.nan)
-        self.hours = {
-            name: History(state, f"hours/{name}", block.time, self.now(name), HOUR, KEPT_HOURS) for name in remembered
-        }
-        self.fine = {
-            name: History(state, f"fine/{name}", block.time, self.now(name), FINE_BIN, FINE_REACH // FINE_BIN)
-            for name in remembered
-        }
+        self.hours = hours
+        self._fine = fine
         self._computed: dict[tuple[str, int, int, int | None], Floats] = {}
 
+    @classmethod
+    def record(cls, state: State, block: Block, fields: list[str]) -> "Features":
+        """Add the block to the history of these fields. Call it once for each block, in order."""
+        missing = np.full(block.shape, np.nan)
+        hours, fine = {}, {}
+        for name in fields:
+            values = block.fields.get(name, missing)
+            hours[name] = History(state, StateKey(Owner.AIR, name, "hours"), block.time, values, HOUR, KEPT_HOURS)
+            fine[name] = History(
+                state, StateKey(Owner.AIR, name, "fine"), block.time, values, FINE_BIN, FINE_LOOK_BACK // FINE_BIN
+            )
+        return cls(block, hours, fine)
+
     def now(self, field: str) -> Floats:
-        return self.block.fields.get(field, self._missing)
+        if field in self.block.fields:
+            return self.block.fields[field]
+        return np.full(self.block.shape, np.nan)
+
+    def trailing(self, field: str, span: Duration) -> Floats:
+        """The field's mean over that long, up to each window."""
+        return self._fine[field].trailing(max(min(span, FINE_LOOK_BACK) // FINE_BIN, 1))
 
     def values(self, spec: Input) -> Floats:
         """[node, window], or [node, window, step]; NaN where there is no data."""
@@ -49,19 +60,21 @@ class Features:
         return self._computed[key]
 
     def _past(self, spec: Input) -> Floats:
-        lag, span = spec.lag_s * SECOND, spec.span_s * SECOND
-        fine = spec.reach_s * SECOND <= FINE_REACH
-        history, width = (self.fine[spec.field], FINE_BIN) if fine else (self.hours[spec.field], HOUR)
-        nearest = 1 + lag // width
-        bins = max(span // width, 1)
-        steps = [
-            history.over(nearest + step * bins, nearest + (step + 1) * bins - 1) for step in range(spec.steps or 1)
-        ]
-        return np.stack(steps[::-1], axis=2) if spec.steps else steps[0]
+        if spec.look_back_s * SECOND <= FINE_LOOK_BACK:
+            history, width = self._fine[spec.field], FINE_BIN
+        else:
+            history, width = self.hours[spec.field], HOUR
+        nearest = 1 + spec.lag_s * SECOND // width
+        bins = max(spec.span_s * SECOND // width, 1)
+        starts = [nearest + step * bins for step in range(spec.steps or 1)]
+        newest_first = [history.over(start, start + bins - 1) for start in starts]
+        return np.stack(newest_first[::-1], axis=2) if spec.steps else newest_first[0]
 
 
 def working_days(calendar: Calendar, time: Ints) -> Floats:
-    quarters, which = np.unique(time // (15 * MINUTE), return_inverse=True)  # every zone's midnight falls on one
-    zone, holidays = ZoneInfo(calendar.zone), set(calendar.holidays)
-    days = (datetime.fromtimestamp(900 * quarter, zone).date() for quarter in quarters.tolist())
-    return np.array([day.isoweekday() in calendar.weekdays and day not in holidays for day in days], float)[which]
+    quarters, quarter_of_window = np.unique(time // QUARTER_HOUR * QUARTER_HOUR, return_inverse=True)
+    zone = ZoneInfo(calendar.zone)
+    holidays = set(calendar.holidays)
+    days = (datetime.fromtimestamp(start // SECOND, zone).date() for start in quarters.tolist())
+    is_working = [day.isoweekday() in calendar.weekdays and day not in holidays for day in days]
+    return np.array(is_working, float)[quarter_of_window]

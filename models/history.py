@@ -10,55 +10,69 @@ from functools import cached_property
 import numpy as np
 
 from firmware_bridge.arrays import ratio
-from firmware_bridge.block import Floats, Ints
-from models.state import State
+from firmware_bridge.block import Floats, Ints, Mask
+from firmware_bridge.means import covered
+from firmware_bridge.times import HOUR, MINUTE, Duration
+from models.state import State, StateKey
+
+FINE_BIN = 10 * MINUTE
 
 
 class History:
     """Adds one block of `values` [node, window] to the bins kept under `key`, and answers questions about them.
 
-    `means` [node, keep + closed] holds closed bins, oldest first; the block closed the last `closed`. A bin
-    with fewer than `least` windows has no mean.
+    `means` [node, keep + closed] holds the closed bins, oldest first. The block closed the last `closed` of them.
     """
 
-    def __init__(
-        self, state: State, key: str, time: Ints, values: Floats, width: int, keep: int, least: Floats | float = 1
-    ) -> None:
-        self.state, self.key, self.keep = state, key, keep
-        self._time, self._width = time, width
-        open_bin = state.marks.get(key, int(time[0]) // width)
-        state.marks[key] = max(int(time[-1]) // width, open_bin)
+    def __init__(self, state: State, key: StateKey, time: Ints, values: Floats, width: Duration, keep: int) -> None:
+        self.state = state
+        self.key = key
+        self.keep = keep
+        self._time = time
+        self._width = width
+
+        first_bin = state.marks.get(key, int(time[0])) // width
+        last_bin = max(int(time[-1]) // width, first_bin)
+        state.marks[key] = last_bin * width
 
         present = ~np.isnan(values)
         self._terms = np.array([np.where(present, values, 0), present])  # [sum or count, node, window]
-        carried = state.array(f"{key}/open", 2).T
-        self._carried = np.where(np.isnan(carried), 0, carried)
-        self.means = state.array(f"{key}/means", keep)
-        if state.marks[key] == open_bin:
-            self._bin: Ints = np.zeros(len(time), np.intp)
-            self.closed = 0
-            carried[:] = self._carried + np.add.reduce(self._terms, 2)
-            return
+        open_sums = state.array(key.part("open"), 2).T
+        self._carried = np.where(np.isnan(open_sums), 0, open_sums)
+        self.means = state.array(key.part("means"), keep)
+        self._bin: Ints = np.zeros(len(time), np.intp)  # each window's, counted from the one that was open
+        self.closed = 0
+        if last_bin == first_bin:
+            open_sums[:] = self._carried + np.add.reduce(self._terms, 2)
+        else:
+            open_sums[:] = self._close_bins(np.maximum(time // width, first_bin) - first_bin)
+
+    def _close_bins(self, bins_since_open: Ints) -> Floats:
+        """Returns the sums of the bin that stays open."""
         # A gap longer than the memory is as good as any other such gap.
-        self._bin = np.cumsum(np.minimum(np.diff(np.maximum(time // width, open_bin), prepend=open_bin), keep + 1))
+        self._bin = np.cumsum(np.minimum(np.diff(bins_since_open, prepend=0), self.keep + 1))
         self.closed = int(self._bin[-1])
-        totals = np.zeros((2, len(values), self.closed + 1))
-        first = np.flatnonzero(np.diff(self._bin, prepend=-1))
-        totals[:, :, self._bin[first]] = np.add.reduceat(self._terms, first, axis=2)
-        totals[:, :, 0] += self._carried
-        total, count = totals[:, :, :-1]
-        self.means = np.hstack([self.means, ratio(total, count * (count >= least))], dtype=np.float32)
-        state.arrays[f"{key}/means"] = self.means[:, -keep:].copy()
-        carried[:] = totals[:, :, -1]
+        first_windows = np.flatnonzero(np.diff(self._bin, prepend=-1))
+        sums = np.zeros((2, len(self.means), self.closed + 1))
+        sums[:, :, self._bin[first_windows]] = np.add.reduceat(self._terms, first_windows, axis=2)
+        sums[:, :, 0] += self._carried
+        total, count = sums[:, :, :-1]
+        self._set_means(np.hstack([self.means, ratio(total, count)], dtype=np.float32))
+        return sums[:, :, -1]
+
+    def _set_means(self, means: Floats) -> None:
+        self.means = means
+        self.state.arrays[self.key.part("means")] = means[:, -self.keep :].copy()
 
     @cached_property
     def running(self) -> Floats:
         """The mean of each window's own bin, as far as that window."""
-        totals = self._terms.cumsum(axis=2)
-        if not self.closed:
-            return ratio(*totals + self._carried[:, :, None])
-        totals -= (totals - self._terms)[:, :, np.searchsorted(self._bin, self._bin)]
-        return ratio(*totals + self._carried[:, :, None] * (self._bin == 0))
+        sums = self._terms.cumsum(axis=2)
+        if self.closed:
+            first_of_own_bin = np.searchsorted(self._bin, self._bin)
+            sums -= (sums - self._terms)[:, :, first_of_own_bin]
+        total, count = sums + self._carried[:, :, None] * (self._bin == 0)
+        return ratio(total, count)
 
     def back(self, bins: int) -> Floats:
         """The mean of the closed bin that lies this many before each window's own."""
@@ -66,7 +80,8 @@ class History:
 
     def over(self, nearest: int, farthest: int) -> Floats:
         """The mean over the closed bins from `nearest` to `farthest` before each window's own, both included."""
-        return ratio(*self._sums(nearest, farthest))
+        total, count = self._sums(nearest, farthest)
+        return ratio(total, count)
 
     def trailing(self, bins: int) -> Floats:
         """The mean over the last `bins` bins, each window's own among them, weighted by how much of it has passed."""
@@ -81,10 +96,11 @@ class History:
 
     def judged(self, name: str, judge: Callable[[], Floats]) -> Floats:
         """A slow verdict, as each window sees it. `judge` gives [node, closed]: the verdict as each bin closes."""
-        verdicts = self.state.array(f"{self.key}/{name}")[:, None]
+        key = self.key.part(name)
+        verdicts = self.state.array(key)[:, None]
         if self.closed:
             verdicts = np.hstack([verdicts, judge()])
-            self.state.arrays[f"{self.key}/{name}"] = verdicts[:, -1].copy()
+            self.state.arrays[key] = verdicts[:, -1].copy()
         return verdicts.take(self._bin, axis=1)
 
     def _sums(self, nearest: int, farthest: int) -> Floats:
@@ -93,3 +109,34 @@ class History:
         sums = np.zeros((2, len(means), means.shape[1] + 1))
         np.cumsum([np.where(present, means, 0), present], axis=2, dtype=float, out=sums[:, :, 1:])
         return sums[:, :, self._bin + farthest - nearest + 1] - sums[:, :, self._bin]
+
+
+class CompleteHours(History):
+    """Hourly means that count only where their values cover `least_share` of the hour, by the rule in `means`."""
+
+    def __init__(
+        self, state: State, key: StateKey, time: Ints, values: Floats, keep: int, duration: Ints, least_share: float
+    ) -> None:
+        super().__init__(state, key, time, values, HOUR, keep)
+        # Which minutes of the open hour had a value. Minutes are counted from that hour's start.
+        heard_so_far = state.array(key.part("minutes"), 60)
+        minutes = self._bin * 60 + time % HOUR // MINUTE
+        present = ~np.isnan(values)
+        if self.closed:
+            is_complete = self._coverage(heard_so_far == 1, minutes, present, duration) >= least_share * HOUR
+            self.means[:, keep:][~is_complete] = np.nan
+            self._set_means(self.means)
+            heard_so_far[:] = np.nan
+        rows, columns = np.nonzero(present & (self._bin == self.closed))
+        heard_so_far[rows, minutes[columns] % 60] = 1
+
+    def _coverage(self, heard_so_far: Mask, minutes: Ints, present: Mask, duration: Ints) -> Floats:
+        """[node, closed hour]"""
+        distinct, column = np.unique(np.concatenate([np.arange(60), minutes]), return_inverse=True)
+        heard = np.zeros((len(present), len(distinct)), bool)
+        rows, columns = np.nonzero(np.hstack([heard_so_far, present]))
+        heard[rows, column[columns]] = True
+        hours, first = np.unique(distinct // 60, return_index=True)
+        coverage = np.zeros((len(present), self.closed + 1))
+        coverage[:, hours] = covered(distinct * MINUTE, np.maximum(duration, MINUTE), heard, first)
+        return coverage[:, :-1]

@@ -1,126 +1,181 @@
-"""Runs each window through the first calibration of its node's chain that can answer it."""
+"""Runs each window through the first of its node's fallbacks that can answer it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from firmware_bridge.block import Floats, Ints, Mask
-from firmware_bridge.fields import senses
-from firmware_bridge.flags import Flag
-from firmware_bridge.times import SECOND
-from models.calibration.folder import Calibration, CalibrationError
+from firmware_bridge.fields import other_channel, senses
+from firmware_bridge.flags import Cause, Effect, Flag
+from firmware_bridge.times import DAY, SECOND
+from models.calibration.folder import BoxOutputs, Calibration, CalibrationError
 from models.calibration.manifest import PREDICTION, Input
-from models.calibration.registry import Registry
-from models.features import FINE_BIN, FINE_REACH, Features
-from models.history import History
+from models.features import Features
 from models.qc.checks import Checked
 
-# Flags that cast doubt on a value when they name one of its inputs, and so widen its interval.
-DOUBTS = ("warm_up", "saturated", "fault_stuck", "fault_cell", "fault_channel")
 LARGEST_ANSWER = 1e7  # µg/m³: beyond it a graph has failed as surely as with NaN
+GAIN_DRIFT_TIME = 30 * DAY
+ALL_NODES = slice(None)
+
+
+class Candidate(NamedTuple):
+    calibration: Calibration
+    rows: Ints  # of the nodes that it may serve
 
 
 @dataclass
 class Answers:
     """Both boxes' outputs for one target. Arrays are [node, window], NaN where no calibration answered."""
 
-    white: Floats
-    white_std: Floats
-    black: Floats
-    black_std: Floats
-    key: Floats
+    boxes: BoxOutputs
+    key: Floats  # the key input
     key_mean: Floats  # over the calibration's averaging time
-    doubted: Mask
+    other_channel: Floats  # what the white box makes of a disagreeing channel that was not used
+    doubted: Mask  # a flag on an input widens the interval
     served: Ints  # indexes `calibrations`; -1 for none
     calibrations: list[Calibration] = field(default_factory=list)
     flags: dict[Flag, Mask] = field(default_factory=dict)
 
-    def flag(self, name: str, rows: Ints, raised: Mask) -> None:
+    @classmethod
+    def blank(cls, shape: tuple[int, ...]) -> "Answers":
+        key, key_mean, other = np.full((3, *shape), np.nan)
+        boxes = BoxOutputs(*np.full((4, *shape), np.nan))
+        return cls(boxes, key, key_mean, other, np.zeros(shape, bool), np.full(shape, -1))
+
+    @property
+    def answered(self) -> Mask:
+        return self.served >= 0
+
+    def raise_flag(self, cause: Cause, subject: str, raised: Mask, rows: Ints | slice = ALL_NODES) -> None:
         if raised.any():
-            self.flags.setdefault(Flag(name), np.zeros(self.served.shape, bool))[rows] |= raised
+            self.flags.setdefault(Flag.of(cause, subject), np.zeros(self.served.shape, bool))[rows] |= raised
 
 
-def candidates(registry: Registry, nodes: list[str], target: str) -> list[tuple[Calibration, Ints]]:
-    """Each calibration with the rows of the nodes that it may serve, in an order that suits every node's chain."""
+def candidates(fallbacks_by_row: Sequence[Sequence[Calibration]]) -> list[Candidate]:
+    """Each calibration once, in an order that suits every node's fallbacks."""
     rows: dict[Calibration, list[int]] = {}
     depth: dict[Calibration, int] = {}
-    for row, node in enumerate(nodes):
-        for place, calibration in enumerate(registry.chains[node, target]):
+    for row, fallbacks in enumerate(fallbacks_by_row):
+        for place, calibration in enumerate(fallbacks):
             rows.setdefault(calibration, []).append(row)
             depth[calibration] = max(depth.get(calibration, 0), place)
-    return [(calibration, np.array(rows[calibration])) for calibration in sorted(rows, key=depth.__getitem__)]
+    return [Candidate(calibration, np.array(rows[calibration])) for calibration in sorted(rows, key=depth.__getitem__)]
 
 
-def infer(
-    target: str, chain: list[tuple[Calibration, Ints]], checked: Checked, features: Features, wanted: Mask
-) -> Answers:
-    white, white_std, black, black_std, key, key_mean = np.full((6, *wanted.shape), np.nan)
-    answers = Answers(
-        white, white_std, black, black_std, key, key_mean, np.zeros_like(wanted), np.full(wanted.shape, -1)
-    )
+def infer(target: str, line_up: Sequence[Candidate], checked: Checked, features: Features, wanted: Mask) -> Answers:
+    answers = Answers.blank(wanted.shape)
     passed_over = np.zeros_like(wanted)
-    for calibration, rows in chain:
+    for candidate in line_up:
+        rows = candidate.rows
         waiting = wanted[rows] & (answers.served[rows] < 0)
         if waiting.any():
-            _answer(answers, calibration, rows, waiting, checked, features)
-            if calibration.manifest.basis in ("colocation", "repaired"):
+            _answer(answers, candidate, waiting, checked, features)
+            if candidate.calibration.manifest.is_fitted:
                 passed_over[rows] |= waiting & (answers.served[rows] < 0)
     if passed_over.any():  # unless the sensor itself gave nothing, which has its own flag
-        heard = np.any([~np.isnan(values) for name, values in checked.doubted.items() if senses(target, name)], axis=0)
-        answers.flag(f"calibration_fallback:{target}", np.arange(len(wanted)), passed_over & heard)
+        heard = np.any([~np.isnan(values) for name, values in checked.possible.items() if senses(target, name)], axis=0)
+        answers.raise_flag(Cause.FALLBACK, target, passed_over & heard)
     return answers
 
 
-def _answer(
-    answers: Answers, calibration: Calibration, rows: Ints, waiting: Mask, checked: Checked, features: Features
-) -> None:
+def _answer(answers: Answers, candidate: Candidate, waiting: Mask, checked: Checked, features: Features) -> None:
+    calibration, rows = candidate
     manifest = calibration.manifest
-
-    def values(spec: Input) -> Floats:
-        essential = not spec.optional or senses(manifest.target, spec.field)
-        if essential and not spec.span_s and spec.field in checked.doubted:
-            return checked.doubted[spec.field][rows]
-        return features.values(spec)[rows]
-
-    inputs = {spec.name: values(spec) for spec in manifest.inputs}
+    inputs = {spec.name: _input(spec, manifest.target, checked, features)[rows] for spec in manifest.inputs}
     ready = waiting.copy()
     for spec in manifest.inputs:
         if not spec.optional:
             ready &= ~np.isnan(inputs[spec.name]).reshape(*ready.shape, -1).any(axis=2)
     if not ready.any():
         return
-    outputs = np.full((4, *ready.shape), np.nan)
-    try:
-        outputs[:, ready] = calibration.predict({name: column[ready] for name, column in inputs.items()})
-    except CalibrationError:
-        return
-    sane = np.abs(outputs) < LARGEST_ANSWER
-    answered = sane[0] & sane[1] & (outputs[1] >= 0)
-    black_failed = answered & ~(sane[2] & sane[3] & (outputs[3] >= 0))
-    outputs[2:, black_failed] = np.nan
-    answers.flag(f"calibration_fallback:{manifest.target}", rows, black_failed)
 
-    if manifest.key.field == PREDICTION:
-        key = key_mean = outputs[0]
-    else:
-        key = checked.doubted.get(manifest.key.field, features.now(manifest.key.field))[rows]
-        key_mean = _trailing(features.fine[manifest.key.field], manifest.averaging_s)[rows]
-        key_mean = np.where(np.isnan(key_mean), key, key_mean)
-    into = answers.white, answers.white_std, answers.black, answers.black_std, answers.key, answers.key_mean
-    for array, result in zip(into, (*outputs, key, key_mean), strict=True):
+    boxes = _aged(calibration, _predict(calibration, inputs, ready), features.block.time)
+    answered = ~np.isnan(boxes.white)
+    answers.raise_flag(Cause.FALLBACK, manifest.target, answered & np.isnan(boxes.black), rows)
+    key, key_mean = _key_input(candidate, boxes, checked, features)
+    into = *answers.boxes, answers.key, answers.key_mean
+    for array, result in zip(into, (*boxes, key, key_mean), strict=True):
         array[rows] = np.where(answered, result, array[rows])
     answers.served[rows] = np.where(answered, len(answers.calibrations), answers.served[rows])
     answers.calibrations.append(calibration)
 
-    current = [spec for spec in manifest.inputs if not spec.span_s]
-    for spec in current:
-        if spec.optional:
-            answers.flag(f"missing:{spec.field}", rows, answered & np.isnan(inputs[spec.name]))
-    doubts = [f"{cause}:{spec.field}" for spec in current for cause in DOUBTS]
-    for name in [*doubts, "fog"] if manifest.target.startswith("pm") else doubts:
-        if name in checked.block.flags:
-            answers.doubted[rows] |= answered & checked.block.flags[Flag(name)][rows]
+    for spec in manifest.inputs:
+        if spec.optional and not spec.span_s:
+            answers.raise_flag(Cause.MISSING, spec.field, answered & np.isnan(inputs[spec.name]), rows)
+    answers.doubted[rows] |= answered & _doubted(calibration, checked)[rows]
+    _try_other_channel(answers, candidate, inputs, answered, checked)
 
 
-def _trailing(history: History, seconds: int) -> Floats:
-    return history.trailing(max(min(seconds * SECOND, FINE_REACH) // FINE_BIN, 1))
+def _input(spec: Input, target: str, checked: Checked, features: Features) -> Floats:
+    """The sensor itself, and any input that the graphs cannot do without, is used even where it is doubted."""
+    is_essential = not spec.optional or senses(target, spec.field)
+    if is_essential and not spec.span_s and spec.field in checked.possible:
+        return checked.possible[spec.field]
+    return features.values(spec)
+
+
+def _predict(calibration: Calibration, inputs: dict[str, Floats], ready: Mask) -> BoxOutputs:
+    """NaN where a box gives no sane answer. Without the white box, the black one does not serve either."""
+    outputs = np.full((4, *ready.shape), np.nan)
+    try:
+        outputs[:, ready] = calibration.predict({name: values[ready] for name, values in inputs.items()})
+    except CalibrationError:
+        return BoxOutputs(*outputs)
+    means, stds = outputs[::2], outputs[1::2]
+    white_is_sane, black_is_sane = (np.abs(means) < LARGEST_ANSWER) & (stds >= 0) & (stds < LARGEST_ANSWER)
+    outputs[:, ~white_is_sane] = np.nan
+    outputs[2:, ~black_is_sane] = np.nan
+    return BoxOutputs(*outputs)
+
+
+def _aged(calibration: Calibration, boxes: BoxOutputs, time: Ints) -> BoxOutputs:
+    """The gain wanders with the season and the sensor's age: its variance is gain_drift² × (1 − exp(−age / τ))."""
+    trained, gain_drift = calibration.trained_period, calibration.manifest.gain_drift
+    if not trained or not gain_drift:
+        return boxes
+    age = np.maximum(np.maximum(time - trained.end, trained.start - time), 0)
+    share = gain_drift * np.sqrt(-np.expm1(-age / GAIN_DRIFT_TIME))
+    white_std = np.hypot(boxes.white_std, share * boxes.white)
+    return boxes._replace(white_std=white_std, black_std=np.hypot(boxes.black_std, share * boxes.black))
+
+
+def _key_input(candidate: Candidate, boxes: BoxOutputs, checked: Checked, features: Features) -> tuple[Floats, Floats]:
+    """Its value in each window, and its mean over the calibration's averaging time."""
+    manifest, rows = candidate.calibration.manifest, candidate.rows
+    name = manifest.key.field
+    if name == PREDICTION:
+        return boxes.white, boxes.white
+    now = (checked.possible[name] if name in checked.possible else features.now(name))[rows]
+    mean = features.trailing(name, manifest.averaging_s * SECOND)[rows]
+    return now, np.where(np.isnan(mean), now, mean)
+
+
+def _doubted(calibration: Calibration, checked: Checked) -> Mask:
+    subjects = {spec.field for spec in calibration.manifest.inputs if not spec.span_s}
+    subjects |= {other_channel(name) for name in subjects}
+    if calibration.manifest.target.startswith("pm"):
+        subjects.add("")  # fog
+    doubted = np.zeros(checked.block.shape, bool)
+    for flag, raised in checked.block.flags.items():
+        if flag.subject in subjects and flag.has(Effect.WIDENS):
+            doubted |= raised
+    return doubted
+
+
+def _try_other_channel(
+    answers: Answers, candidate: Candidate, inputs: dict[str, Floats], answered: Mask, checked: Checked
+) -> None:
+    calibration, rows = candidate
+    key = calibration.manifest.key.field
+    if key not in checked.dismissed:
+        return
+    dismissed = checked.dismissed[key][rows]
+    disagree = answered & ~np.isnan(dismissed)
+    if disagree.any():
+        swapped = {
+            spec.name: dismissed for spec in calibration.manifest.inputs if spec.field == key and not spec.span_s
+        }
+        white = _predict(calibration, inputs | swapped, disagree).white
+        answers.other_channel[rows] = np.where(disagree, white, answers.other_channel[rows])

@@ -9,10 +9,11 @@ import numpy as np
 
 from firmware_bridge.protocols import plantower
 from firmware_bridge.times import DAY, MINUTE, parse_time
-from gateway import payloads
+from gateway.calibrations.archive import gateway_registry
 from gateway.config.environment import parse_settings
 from gateway.demo import air
-from gateway.pipeline import build_core
+from gateway.pipeline import Pipeline
+from gateway.readings import readings
 from gateway.store.windows import blocks
 from models.training.fit import fit
 from tests.support.rig import Rig
@@ -65,12 +66,11 @@ def main():
         train(rig.state / "models", noise)
         theirs = collect(rig, sys.argv[1:], noise)
         settings = parse_settings(rig.env)
-        core = build_core(settings, settings.models_folder)
-        core.library.load(settings.node_names)
+        pipeline = Pipeline(gateway_registry(settings, settings.node_names))
     gaps, bases = [], set()
     for block in blocks((parse_time(time), theirs[time, node]) for time, node in sorted(theirs)):
         for column in range(len(block.time)):
-            for ours in payloads.readings("test", core.step(block.windows([column])), {}):
+            for ours in readings("test", next(pipeline.feed(block.windows([column])))):
                 for target in ours.keys() & {"pm25", "no2"}:
                     here, there = ours[target], theirs[ours["time"], ours["node"]][target]
                     assert (here["by"], here["calibration"]) == (there["by"], there["calibration"]), (here, there)

@@ -1,174 +1,209 @@
 """Installs calibrations and rolls them back. Nothing is deleted: what stops serving stays in the archive."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import TARGETS
 from firmware_bridge.times import format_time
 from gateway.calibrations import node_log
-from gateway.calibrations.archive import ID, Archive, Record, hand_over
+from gateway.calibrations.archive import Archive, gateway_registry, hand_over
+from gateway.calibrations.journal import Action, JournalEntry
 from gateway.config.settings import Settings
 from gateway.daemon.clock import Clock
-from gateway.pipeline import serving_core
-from models.calibration.folder import FILES, Calibration, set_aside
-from models.calibration.registry import DEFAULT, STOCK, Registry, trained_period
-from models.deployment import Stay, covered
+from models.calibration.folder import ID_PATTERN, MANIFEST_FILE, Calibration, set_aside
+from models.calibration.registry import DEFAULT, Registry, all_stock
+from models.deployment import Stay, still_hold
+
+
+class Owned(NamedTuple):
+    calibration: Calibration
+    node: str | None  # that it is for
 
 
 class Calibrations:
+    """Those of one gateway."""
+
     def __init__(self, settings: Settings) -> None:
-        self.settings, self.archive, self.now = settings, Archive(settings.state_dir), Clock().this_second()
+        self.settings = settings
+        self.archive = Archive(settings.state_dir)
+        self.now = Clock().this_second()
         self.has_written = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        state, models = self.settings.state_dir, self.settings.models_folder
-        hand_over(state, state / node_log.FILE_NAME)
+        state_dir, models = self.settings.state_dir, self.settings.models_folder
+        hand_over(state_dir, state_dir / node_log.FILE_NAME)
         if self.has_written:
-            hand_over(state, self.archive.folder, *([models] if models.is_relative_to(state) else []))
+            hand_over(state_dir, self.archive.folder)
+        if self.has_written and models.is_relative_to(state_dir):
+            hand_over(state_dir, models)
 
     @property
     def nodes(self) -> list[str]:
-        folders = (path.name for path in self.settings.models_folder.glob("[!.]*/") if path.name != DEFAULT)
-        return sorted({*self.settings.node_names, *folders, *(r.node for r in self.archive.records())} - {DEFAULT})
+        with_folder = {path.name for path in self.settings.models_folder.glob("[!.]*/")}
+        journalled = {entry.node for entry in self.archive.journal.entries()}
+        return sorted({*self.settings.node_names, *with_folder, *journalled} - {DEFAULT})
 
     def registry(self, node: str) -> Registry:
         """As the daemon would have it now."""
-        registry = serving_core(self.settings, [node]).registry
+        registry = gateway_registry(self.settings, [node])
         registry.move_to(self.now)
         return registry
 
-    def history(self, node: str, target: str) -> list[Record]:
-        return [record for record in self.archive.records() if (record.node, record.target) == (node, target)]
+    def history(self, node: str, target: str | None = None) -> list[JournalEntry]:
+        entries = self.archive.journal.entries()
+        return [entry for entry in entries if entry.node == node and target in (None, entry.target)]
 
     def serving(self, registry: Registry, node: str, target: str) -> Calibration | None:
         """Which of the stock calibrations serves depends on the node's fields, and only the daemon has seen those."""
-        first, history = registry.first(node, target), self.history(node, target)
-        if first and first.manifest.basis == "stock":
-            if not history and any(record.node == node for record in self.archive.records()):
-                return None  # it has served, but has no such sensor
-            last_first = [record.calibration for record in reversed(history)]
-            stock = {calibration.id: calibration for calibration in registry.chains[node, target]}
-            return next((stock[name] for name in last_first if name in stock), first)
-        return first
+        first = registry.first(node, target)
+        if not first or first.manifest.basis != "stock":
+            return first
+        for entry in reversed(self.history(node, target)):
+            if entry.calibration and self.archive.has(entry.calibration):
+                served = self.archive.find(entry.calibration)
+                if served.manifest.basis == "stock":
+                    return served
+        has_no_such_sensor = self.history(node) and not self.history(node, target)
+        return None if has_no_such_sensor else first
 
     def check_known(self, node: str) -> None:
         if node != DEFAULT and node not in self.nodes:
             known = f"the nodes are {', '.join(self.nodes)}" if self.nodes else "give the gateway's --env-file"
             raise InputError(f"there is no node {node}; {known}")
 
-    def opened(self, source: str) -> list[tuple[Calibration, str | None]]:
-        """Those that an id or a folder names, each with the node that it is for."""
-        if re.fullmatch(ID, source) and not Path(source).exists():
-            folders = [*self.settings.models_folder.glob("[!.]*/[!.]*/"), *STOCK.iterdir()]
-            found = next((c for c in map(_loaded, folders) if c and c.id == source), None) or self.archive.find(source)
-            return [(found, found.manifest.node)]
-        if (Path(source) / FILES[0]).exists():
-            return [(found := Calibration.load(Path(source)), found.manifest.node)]
-        inner = [path.parent for depth in ("[!.]*", "[!.]*/[!.]*") for path in Path(source).glob(f"{depth}/{FILES[0]}")]
-        if not inner:
+    def opened(self, source: str) -> list[Owned]:
+        """Those that an id or a folder names."""
+        path = Path(source)
+        if re.fullmatch(ID_PATTERN, source) and not path.exists():
+            calibration = self._with_id(source)
+            return [Owned(calibration, calibration.manifest.node)]
+        if (path / MANIFEST_FILE).exists():
+            calibration = Calibration.load(path)
+            return [Owned(calibration, calibration.manifest.node)]
+        manifests = [*path.glob(f"[!.]*/{MANIFEST_FILE}"), *path.glob(f"[!.]*/[!.]*/{MANIFEST_FILE}")]
+        if not manifests:
             raise InputError(f"{source} is neither a calibration's id nor a folder with calibrations")
-        return [(Calibration.load(folder), folder.resolve().parent.name) for folder in sorted(inner)]
+        folders = sorted(manifest.parent for manifest in manifests)
+        return [Owned(Calibration.load(folder), folder.resolve().parent.name) for folder in folders]
 
     def install_from(self, source: str, node: str | None) -> list[str]:
         found = self.opened(source)
-        if node and len({owner for _, owner in found}) > 1:
-            found = [(calibration, owner) for calibration, owner in found if owner == node]
+        if node and len({owned.node for owned in found}) > 1:
+            found = [owned for owned in found if owned.node == node]
         if not found:
             raise InputError(f"{source} has no calibration for {node}")
-        pairs = [(calibration, node or owner) for calibration, owner in found]
-        for calibration, owner in pairs:
-            if not owner:
-                raise InputError(f"{calibration.id} does not say which node it is for; name one with --node")
-            if owner != DEFAULT:
-                self.check_known(owner)
-                if not self.registry(owner).has_its_sensors(owner, calibration):
-                    raise InputError(f"{calibration.id} was trained before a sensor of {owner} was replaced")
-        return [self.install(calibration, str(owner)) for calibration, owner in pairs]
+        checked = [(owned.calibration, self._checked_owner(owned.calibration, node or owned.node)) for owned in found]
+        return [self.install(calibration, owner) for calibration, owner in checked]
 
-    def install(self, calibration: Calibration, node: str, action: str = "installed") -> str:
+    def install(self, calibration: Calibration, node: str, action: Action = "installed") -> str:
         target = calibration.manifest.target
         former = self.serving(self.registry(node), node, target)
         self.has_written = True
         for kept in filter(None, [former, calibration]):
             self.archive.keep(kept)
         calibration.save(self.settings.models_folder / node / target)
-        return self._record(node, target, action, calibration, former)
+        return self._journal(node, target, action, calibration, former)
 
     def roll_back(self, node: str, target: str | None) -> str:
         self.check_known(node)
         registry = self.registry(node)
-        own = {name: c for name in TARGETS if (c := registry.first(node, name)) and registry.is_own(node, c)}
-        if not (targets := [name for name in own if target in (None, name)]):
+        firsts = filter(None, (registry.first(node, name) for name in TARGETS if target in (None, name)))
+        own = [calibration for calibration in firsts if registry.is_own(node, calibration)]
+        if not own:
             raise InputError(f"{node} has no calibration of its own{f' for {target}' if target else ''} to roll back")
-        if len(targets) > 1:
-            raise InputError(f"say which with --target: {' or '.join(targets)}")
-        return self._roll_back(registry, node, own[targets[0]], "The operator asked for it.")
+        if len(own) > 1:
+            raise InputError(f"say which with --target: {' or '.join(each.manifest.target for each in own)}")
+        return self._roll_back(registry, node, own[0], "The operator asked for it.")
 
-    def obey_log(self, node: str, former: list[Stay]) -> list[str]:
-        """Roll back each repair's result that was fitted during one of the `former` stays which the log now denies."""
+    def obey_log(self, node: str, former_stays: list[Stay]) -> list[str]:
+        """Roll back each refit that was made during one of the former stays which the log now denies."""
+        former_stays = [stay for stay in former_stays if not stay.is_near]
         said = []
         for target in TARGETS:
             while True:
                 registry = self.registry(node)
                 serving = registry.first(node, target)
-                period = (
-                    trained_period(serving)
-                    if serving in registry.repaired.get((node, target), ()) and serving
-                    else None
-                )
-                if not serving or not period or covered(former, registry.stints(node), *period, remote=False):
+                if not serving or not registry.is_promoted(node, serving):
                     break
-                said.append(
-                    self._roll_back(registry, node, serving, "It was fitted to a station that the node had left.")
-                )
+                period = serving.manifest.trained_period
+                if not period or still_hold(former_stays, registry.stays(node), period):
+                    break
+                reason = "It was fitted to a station that the node had left."
+                said.append(self._roll_back(registry, node, serving, reason))
         return said
 
+    def _with_id(self, calibration_id: str) -> Calibration:
+        known = list(all_stock())
+        for folder in self.settings.models_folder.glob("[!.]*/[!.]*/"):
+            with suppress(InputError):
+                known.append(Calibration.load(folder))
+        return next((each for each in known if each.id == calibration_id), None) or self.archive.find(calibration_id)
+
+    def _checked_owner(self, calibration: Calibration, node: str | None) -> str:
+        if not node:
+            raise InputError(f"{calibration.id} does not say which node it is for; name one with --node")
+        if node != DEFAULT:
+            self.check_known(node)
+            if not self.registry(node).has_its_sensors(node, calibration):
+                raise InputError(f"{calibration.id} was trained before a sensor of {node} was replaced")
+        return node
+
     def _roll_back(self, registry: Registry, node: str, serving: Calibration, reason: str) -> str:
-        target, parent = serving.manifest.target, registry.parent(node, serving.manifest.target)
-        history, chain = self.history(node, target), registry.chains[node, target]
-        came = next((r for r in history if r.calibration == serving.id and r.action != "rolled_back"), None)
-        wanted = came.former if came else next((r.calibration for r in reversed(history)), None)
+        target = serving.manifest.target
+        parent = registry.parent(node, target)
+        history = self.history(node, target)
+        wanted = _predecessor(history, serving)
         self.has_written = True
         self.archive.keep(serving)
-        is_repair = any(r.calibration == wanted and r.action == "promoted" for r in history)
-        if wanted and is_repair and (serving.id != parent):
-            return self._record(node, target, "rolled_back", self.archive.find(wanted), serving, parent, reason)
-        behind = [calibration for calibration in chain if calibration is not serving]
-        if serving.id == parent:  # the operator's own
-            if wanted and wanted not in [calibration.id for calibration in behind]:
-                return self.install(self.archive.find(wanted), node, "rolled_back")
-            set_aside(self.settings.models_folder / node / target)
-        following = next((c for c in behind if c.id == wanted), next(iter(behind), None))
-        return self._record(node, target, "rolled_back", following, serving, None, reason)
 
-    def _record(
+        is_installed = serving.id == parent
+        was_promoted = any(entry.calibration == wanted and entry.action == "promoted" for entry in history)
+        if wanted and was_promoted and not is_installed:
+            return self._journal(node, target, "rolled_back", self.archive.find(wanted), serving, parent, reason)
+        behind = {each.id: each for each in registry.fallbacks[node, target] if each is not serving}
+        if is_installed:
+            former = self.archive.find(wanted) if wanted and wanted not in behind else None
+            if former and former.manifest.basis != "stock":
+                return self.install(former, node, "rolled_back")
+            set_aside(self.settings.models_folder / node / target)
+        following = behind.get(wanted or "") or next(iter(behind.values()), None)
+        return self._journal(node, target, "rolled_back", following, serving, None, reason)
+
+    def _journal(
         self,
         node: str,
         target: str,
-        action: Any,
+        action: Action,
         calibration: Calibration | None,
         former: Calibration | None,
         parent: str | None = None,
         reason: str = "",
     ) -> str:
-        name, before = (each.id if each else None for each in (calibration, former))
-        fields = {"calibration": name, "former": before, "parent": parent, "reason": reason}
-        self.archive.add(
-            Record.model_validate(
-                {"time": format_time(self.now), "node": node, "target": target, "action": action} | fields
-            )
+        entry = JournalEntry(
+            time=format_time(self.now),
+            node=node,
+            target=target,
+            action=action,
+            calibration=calibration.id if calibration else None,
+            former=former.id if former else None,
+            parent=parent,
+            reason=reason,
         )
-        now = f"{calibration.id} ({calibration.manifest.basis})" if calibration else "nothing"
-        return f"{node} {target}: {now} now serves{f' in place of {before}' if before else ''}. {reason}".strip()
+        self.archive.journal.add(entry)
+        serving = f"{calibration.id} ({calibration.manifest.basis})" if calibration else "nothing"
+        replaced = f" in place of {former.id}" if former else ""
+        return f"{node} {target}: {serving} now serves{replaced}. {reason}".strip()
 
 
-def _loaded(folder: Path) -> Calibration | None:
-    try:
-        return Calibration.load(folder)
-    except InputError:
-        return None
+def _predecessor(history: list[JournalEntry], serving: Calibration) -> str | None:
+    """The id of the calibration that served before it first came."""
+    for entry in history:
+        if entry.calibration == serving.id and entry.action != "rolled_back":
+            return entry.former
+    return history[-1].calibration if history else None

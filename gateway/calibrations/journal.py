@@ -1,55 +1,66 @@
-"""Puts each calibration that serves into the archive, and each change into its journal."""
+"""The journal of when and why each calibration came and went: one JSON object a line, only ever added to.
 
-from typing import Any
+Its last decision on a node and target says whether a refit serves, so one appended line is the whole swap. The daemon
+and `aqgate models` both write it.
+"""
 
-from firmware_bridge.times import format_time
-from gateway.calibrations.archive import Archive, Record
-from gateway.daemon.trying import trying
-from models.calibration.folder import Calibration
-from models.calibration.registry import NodeTarget, Registry
-from models.estimates import Outcome
-from models.repair.refit.scheduler import Swap
+import logging
+import os
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+FILE_NAME = "journal.jsonl"
+
+Action = Literal["served", "installed", "promoted", "rolled_back"]
+
+log = logging.getLogger(__name__)
 
 
-class Chronicle:
-    def __init__(self, archive: Archive, registry: Registry) -> None:
-        self.archive, self.registry = archive, registry
-        self.added = 0  # bytes, by which the journal's own growth is told from a command's
-        self._serving: dict[NodeTarget, str | None] = {}
-        self._seen: dict[str, object] = {}
-        with trying("the journal of calibrations cannot be read"):
-            self._serving = {(record.node, record.target): record.calibration for record in archive.records()}
+class JournalEntry(BaseModel):
+    """Keys that this release does not know are kept, and otherwise passed over."""
 
-    def note_swap(self, swap: Swap) -> None:
-        key, calibration = (swap.node, swap.target), swap.calibration
-        repaired = self.registry.repaired.get(key)
-        with trying(f"calibration {calibration.id} cannot be kept, so it serves only until the next reload"):
-            self._add(
-                key, swap.time, calibration, swap.outcome, parent=repaired and repaired.parent, reason=swap.reason
-            )
+    model_config = ConfigDict(extra="allow", frozen=True, defer_build=True)
 
-    def note_served(self, outcome: Outcome) -> None:
-        for target, estimates in outcome.estimates.items():
-            served = estimates.served.max(axis=1).tolist()
-            if self._seen.get(target) == (seen := (served, estimates.calibrations)):
-                continue
-            self._seen[target] = seen
-            with trying("a calibration cannot be archived"):
-                for calibration in estimates.calibrations:
-                    self.archive.keep(calibration)
-                for node, index in zip(outcome.block.nodes, served, strict=True):
-                    if index >= 0 and self._is_news((node, target), estimates.calibrations[index]):
-                        self._add((node, target), int(outcome.block.time[0]), estimates.calibrations[index], "served")
+    format: int = 1
+    time: str
+    node: str
+    target: str
+    action: Action
+    calibration: str | None
+    former: str | None = None
+    parent: str | None = None  # set for a refit: it serves while this is the installed calibration
+    reason: str = ""
 
-    def _is_news(self, key: NodeTarget, calibration: Calibration) -> bool:
-        """A passing fallback is none, and nor are the stock calibrations taking turns by the node's fields."""
-        chain, journalled = self.registry.chains[key], self._serving.get(key)
-        if chain[0].manifest.basis == "stock" and not self.registry.installed(*key):
-            return journalled not in [each.id for each in chain]
-        return calibration is chain[0] and journalled != calibration.id
+    def __str__(self) -> str:
+        action = {"served": "first served by", "rolled_back": "rolled back to"}.get(self.action, self.action)
+        former = f", after {self.former}" if self.former else ""
+        change = f"{action} {self.calibration or 'nothing'}{former}"
+        return f"{self.time} {self.node} {self.target}: {change}. {self.reason}".strip()
 
-    def _add(self, key: NodeTarget, time: int, calibration: Calibration, action: Any, **more: Any) -> None:
-        former, self._serving[key] = self._serving.get(key), calibration.id
-        self.archive.keep(calibration)
-        subject: dict[str, Any] = {"node": key[0], "target": key[1], "calibration": calibration.id, "former": former}
-        self.added += self.archive.add(Record(time=format_time(time), action=action, **subject, **more))
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def entries(self) -> list[JournalEntry]:
+        entries = []
+        lines = self.path.read_bytes().splitlines() if self.path.exists() else []
+        for number, line in enumerate(lines, 1):
+            try:
+                entries.append(JournalEntry.model_validate_json(line))
+            except ValidationError as error:  # such as a line that a power cut tore
+                log.warning("%s, line %d is passed over: %s", self.path, number, error.errors()[0]["msg"])
+        return entries
+
+    def add(self, entry: JournalEntry) -> int:
+        """Returns the number of bytes added."""
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with self.path.open("a+b") as file:
+            file.seek(max(file.tell() - 1, 0))
+            ends_torn = file.read(1) not in (b"", b"\n")
+            added = file.write((b"\n" if ends_torn else b"") + entry.model_dump_json().encode() + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+        return added

@@ -1,27 +1,45 @@
-"""A node's calibrations, light corrections and log as one zip file, for its move to another gateway."""
+"""A node's calibrations, online corrections and log as one zip file, for its move to another gateway."""
 
-import json
 import re
 import tempfile
 import zipfile
 import zlib
 from pathlib import Path
+from typing import Annotated
 
+from pydantic import BaseModel
+
+from firmware_bridge.atomic import drafted
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import TARGETS
-from gateway.calibrations import node_log
-from gateway.calibrations.archive import ID, JOURNAL, Archive
-from gateway.calibrations.explain import saved_tracks
+from gateway.calibrations import journal, node_log
+from gateway.calibrations.archive import BROUGHT_SUFFIXES, Archive
 from gateway.calibrations.install import Calibrations
-from gateway.config.settings import Settings
+from gateway.calibrations.saved_learning import last_saved
+from gateway.config.settings import Lower, Name, Settings
 from gateway.outputs import check_writable
-from models.calibration.folder import FILES, Calibration
-from models.calibration.registry import DEFAULT
-from models.repair import saving
+from models.calibration.folder import FILES, ID_PATTERN, Calibration
+from models.calibration.registry import DEFAULT, NodeTarget, Registry
+from models.repair.node_repair import NodeRepair
+from models.snapshot.codec import decode, encode
+from models.snapshot.format1 import decode_format1
+from models.snapshot.records import Snapshot
 
-FORMAT, CONTENTS, LIGHT = 1, "node.json", "light.npz"
-LARGEST_CONTENT, MOST_FILES = 512 * 2**20, 10_000
-_MEMBER = rf"{CONTENTS}|{LIGHT}|{node_log.FILE_NAME}|calibrations/({JOURNAL}|{ID}/({'|'.join(FILES)}))"
+FORMAT = 2
+CONTENTS_FILE = "node.json"
+CORRECTIONS_FILES = {2: "corrections.json.gz", 1: "light.npz"}  # by format
+LARGEST_CONTENT = 512 * 2**20
+MOST_FILES = 10_000
+
+_CALIBRATION_FILE = rf"calibrations/({journal.FILE_NAME}|{ID_PATTERN}/({'|'.join(FILES)}))"
+_MEMBER = "|".join([CONTENTS_FILE, *CORRECTIONS_FILES.values(), node_log.FILE_NAME, _CALIBRATION_FILE])
+_ZIP_MAGIC = b"PK"
+
+
+class Contents(BaseModel):
+    format: int
+    node: Annotated[Name, Lower]
+    installed: dict[str, str]  # the calibrations' ids, by target
 
 
 def pack(settings: Settings, node: str, out: Path) -> str:
@@ -33,28 +51,12 @@ def pack(settings: Settings, node: str, out: Path) -> str:
     if registry.problems:
         raise InputError(f"{next(iter(registry.problems.values()))}; mend that first, or move it away")
     check_writable(out)
-    with tempfile.TemporaryDirectory(prefix=".draft-", dir=out.absolute().parent) as scratch:
-        folder, installed = Path(scratch, "node"), {}
-        archive = Archive(folder)
-        lines = node_log.read_lines(settings.state_dir / node_log.FILE_NAME)
-        node_log.write_lines(folder / node_log.FILE_NAME, [line for line in lines if line.node == node])
-        for record in calibrations.archive.records():
-            if record.node == node:
-                archive.add(record)
-                for name in filter(None, [record.calibration, record.former]):
-                    if (calibrations.archive.folder / name).exists():
-                        archive.keep(calibrations.archive.find(name))
-        for target in TARGETS:
-            if found := registry.installed(node, target):
-                archive.keep(found)
-                installed[target] = found.id
-        if tracks := {key: track.packed() for key, track in saved_tracks(calibrations).items() if key[0] == node}:
-            (folder / LIGHT).write_bytes(saving.to_bytes(tracks))
-        (folder / CONTENTS).write_text(json.dumps({"format": FORMAT, "node": node, "installed": installed}))
-        with zipfile.ZipFile(draft := Path(scratch, "node.zip"), "w", zipfile.ZIP_DEFLATED) as file:
+    with tempfile.TemporaryDirectory() as scratch, drafted(out) as draft:
+        folder = Path(scratch)
+        _gather(calibrations, registry, node, folder)
+        with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as file:
             for path in filter(Path.is_file, sorted(folder.rglob("*"))):
                 file.write(path, path.relative_to(folder))
-        draft.rename(out)
     return f"{node} is in {out}. Copy its AQGATE_NODES__{node.upper()}__ settings too; its readings stay here."
 
 
@@ -62,48 +64,82 @@ def unpack(settings: Settings, source: Path) -> str:
     """Everything is read and checked before anything is written."""
     with tempfile.TemporaryDirectory() as scratch, Calibrations(settings) as calibrations:
         folder = Path(scratch)
-        node, names = _extracted(source, folder)
+        contents = _extract(source, folder)
+        node = contents.node
         brought = Archive(folder)
         kept = [Calibration.load(path) for path in brought.folder.glob("*/")]
-        installed, lines = [brought.find(name) for name in names], node_log.read_lines(folder / node_log.FILE_NAME)
-        known = node_log.read_lines(log_file := settings.state_dir / node_log.FILE_NAME)
-        records = [record for record in brought.records() if record.node == node]
+        installed = [brought.find(calibration_id) for calibration_id in contents.installed.values()]
+        lines = [line for line in node_log.read_lines(folder / node_log.FILE_NAME) if line.node == node]
+        log_file = settings.state_dir / node_log.FILE_NAME
+        known_lines = node_log.read_lines(log_file)
+        corrections_file = folder / CORRECTIONS_FILES[contents.format]
+        corrections = corrections_file.read_bytes() if corrections_file.exists() else None
+        if corrections:
+            decode_corrections(corrections, brought)
 
+        calibrations.has_written = True
         for calibration in kept:
             calibrations.archive.keep(calibration)
         for calibration in installed:
-            if calibrations.registry(node).parent(node, target := calibration.manifest.target) != calibration.id:
+            target = calibration.manifest.target
+            if calibrations.registry(node).parent(node, target) != calibration.id:
                 calibration.save(settings.models_folder / node / target)
-        if (folder / LIGHT).exists():
-            calibrations.archive.bring_light(node, (folder / LIGHT).read_bytes())
-        node_log.write_lines(log_file, known + [line for line in lines if line.node == node and line not in known])
-        journalled = calibrations.archive.records()
-        for record in (record for record in records if record not in journalled):
-            calibrations.archive.add(record)
-        calibrations.has_written = True
-    settled = "" if node in settings.node_names else f" Add its AQGATE_NODES__{node.upper()}__ settings."
+        if corrections:
+            calibrations.archive.leave_for_daemon(node, BROUGHT_SUFFIXES[0], corrections)
+        node_log.write_lines(log_file, known_lines + [line for line in lines if line not in known_lines])
+        journalled = calibrations.archive.journal.entries()
+        for entry in brought.journal.entries():
+            if entry.node == node and entry not in journalled:
+                calibrations.archive.journal.add(entry)
+    reminder = "" if node in settings.node_names else f" Add its AQGATE_NODES__{node.upper()}__ settings."
     arrived = f"{node} is here, with {len(kept)} calibrations and {len(lines)} log entries."
-    return f"{arrived}{settled} Say where it now stands with `aqgate node place`."
+    return f"{arrived}{reminder} Say where it now stands with `aqgate node place`."
 
 
-def _extracted(source: Path, folder: Path) -> tuple[str, list[str]]:
-    """The node's name, and the ids of the calibrations that were installed for it."""
+def decode_corrections(data: bytes, archive: Archive) -> dict[NodeTarget, NodeRepair]:
+    """Those of format 1 are a zip file of arrays."""
+    decoded = decode_format1(None, data, archive.find) if data.startswith(_ZIP_MAGIC) else decode(data, archive.find)
+    if decoded.problems:
+        raise InputError(decoded.problems[0])
+    return decoded.snapshot.repairs
+
+
+def _gather(calibrations: Calibrations, registry: Registry, node: str, folder: Path) -> None:
+    state_dir = calibrations.settings.state_dir
+    lines = node_log.read_lines(state_dir / node_log.FILE_NAME)
+    node_log.write_lines(folder / node_log.FILE_NAME, [line for line in lines if line.node == node])
+
+    archive = Archive(folder)
+    for entry in calibrations.history(node):
+        archive.journal.add(entry)
+        for calibration_id in filter(None, [entry.calibration, entry.former]):
+            if calibrations.archive.has(calibration_id):
+                archive.keep(calibrations.archive.find(calibration_id))
+    installed = list(filter(None, (registry.installed(node, target) for target in TARGETS)))
+    for calibration in installed:
+        archive.keep(calibration)
+
+    repairs = last_saved(state_dir).snapshot.repairs
+    packed = {key: repair.packed() for key, repair in repairs.items() if key[0] == node}
+    if packed:
+        (folder / CORRECTIONS_FILES[FORMAT]).write_bytes(encode(Snapshot(repairs=packed)))
+    ids = {str(calibration.manifest.target): calibration.id for calibration in installed}
+    (folder / CONTENTS_FILE).write_text(Contents(format=FORMAT, node=node, installed=ids).model_dump_json())
+
+
+def _extract(source: Path, folder: Path) -> Contents:
+    damaged = InputError(f"{source} is damaged, or was not made by `aqgate node export`")
     try:
         with zipfile.ZipFile(source) as file:
             members = [member for member in file.infolist() if re.fullmatch(_MEMBER, member.filename)]
             if len(members) > MOST_FILES or sum(member.file_size for member in members) > LARGEST_CONTENT:
                 raise InputError(f"{source} holds over {LARGEST_CONTENT >> 20} MiB or {MOST_FILES} files")
+            contents = Contents.model_validate_json(file.read(CONTENTS_FILE))
             file.extractall(folder, members)
-        contents = json.loads((folder / CONTENTS).read_bytes())
-        if contents["format"] > FORMAT:
-            raise InputError(f"{source} is from a newer aqgate; upgrade this one")
-        node = node_log.LogLine(time="2000-01-01", node=contents["node"], event="place").node
-        if node == DEFAULT:
-            raise ValueError(node)
-        return node, [str(name) for name in contents["installed"].values()]
-    except (zipfile.BadZipFile, zlib.error, ValueError, KeyError, TypeError, AttributeError, RuntimeError, EOFError):
-        pass
-    except FileNotFoundError:
-        if not source.exists():
-            raise
-    raise InputError(f"{source} is damaged, or was not made by `aqgate node export`")
+    except (zipfile.BadZipFile, zlib.error, ValueError, KeyError, RuntimeError, EOFError):
+        raise damaged from None
+    if contents.format > FORMAT:
+        raise InputError(f"{source} is from a newer aqgate; upgrade this one")
+    if contents.node == DEFAULT or contents.format not in CORRECTIONS_FILES:
+        raise damaged
+    return contents

@@ -4,32 +4,43 @@ import os
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, field_serializer, field_validator, model_validator
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.times import parse_time
-from gateway.config.settings import Lower, Name, NodeSettings, Section
+from gateway.config.settings import Lower, Name, Names, NodeSettings, Section
 from gateway.outputs import output_file
 from models.deployment import SENSORS, DeploymentLog, LogEntry, Move, Replacement
 
 FILE_NAME = "node-log.jsonl"
+FORMAT = 1
 LARGEST_FILE = 16 * 2**20
 
 
 class LogLine(Section):
+    """People edit this file, so an unknown key is refused as a slip. A line without `format` has format 1."""
+
+    format: int = 1
     time: str
     node: Annotated[Name, Lower]
     event: Literal["place", "replace"]
     site: Annotated[Name, Lower] | None = None
     indoors: bool = False
     beside: Annotated[Name, Lower] | None = None
-    near: Annotated[Name, Lower] | None = None
+    near: Names = ()
     sensor: str | None = None
     no2_cell: str | None = None
     no2_we_zero_mv: float | None = None
     no2_ae_zero_mv: float | None = None
     no2_mv_per_ppb: float | None = None
     note: str = Field(default="", max_length=1000)
+
+    @field_validator("format")
+    @classmethod
+    def _is_known(cls, version: int) -> int:
+        if version > FORMAT:
+            raise ValueError(f"{version} is newer than this aqgate's {FORMAT}; upgrade aqgate")
+        return version
 
     @field_validator("time")
     @classmethod
@@ -50,22 +61,28 @@ class LogLine(Section):
             raise ValueError("a data sheet belongs to a new no2 cell")
         return self
 
+    @field_serializer("near")
+    def _as_typed(self, stations: tuple[str, ...]) -> str:
+        return ",".join(stations)
+
     def _cell(self) -> NodeSettings:
         return NodeSettings.model_validate({name: value for name, value in self if name.startswith("no2_")})
 
     @property
     def entry(self) -> LogEntry:
         if self.event == "place":
-            return Move(parse_time(self.time), self.site, self.indoors, self.beside, self.near, self.note)
+            return Move(parse_time(self.time), self.site, self.indoors, self.beside, self.near)
         cell = self._cell()
         constants = cell.constants if cell.no2_cell else {}
-        return Replacement(parse_time(self.time), str(self.sensor), cell.no2_cell, constants, self.note)
+        return Replacement(parse_time(self.time), str(self.sensor), cell.no2_cell, constants)
 
     def __str__(self) -> str:
         if self.event == "replace":
             words = [f"new {self.sensor} sensor", self.no2_cell and f"with the data sheet of a {self.no2_cell}"]
         else:
-            station = f"beside {self.beside}" if self.beside else f"near {self.near}" if self.near else "no station"
+            station = f"beside {self.beside}" if self.beside else "no station"
+            if self.near:
+                station = f"near {' and '.join(self.near)}"
             words = [self.site and f"at {self.site}", "indoors" if self.indoors else "outdoors", station]
         return ", ".join(filter(None, words)) + (f" ({self.note})" if self.note else "")
 

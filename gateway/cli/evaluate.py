@@ -67,7 +67,8 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _evaluate(args: argparse.Namespace) -> "Evaluation":
-    from gateway.pipeline import correct
+    from gateway.offline.replay import replay
+    from gateway.offline.setup import FileSetup
     from models.evaluation.pairs import Pairing
     from models.evaluation.scoring import evaluate
 
@@ -79,7 +80,8 @@ def _evaluate(args: argparse.Namespace) -> "Evaluation":
         raise InputError("--reference-uncertainty must be a number of µg/m³, 0 or more")
     pairing = Pairing(args.target, span, period)
     # Every node goes through the core, and from the file's start: history and neighbours shape the values.
-    outcomes = correct(args, reading.node_files(args).blocks(), colocated=True)
+    setup = FileSetup(args.env_file, args.models)
+    outcomes = replay(setup, reading.node_files(args).blocks(setup.window), colocated=True)
     pairs = pairing.pair(outcomes, reading.reference_files(args).block(), args.node)
     return evaluate(pairs, args.target, args.on, args.reference_uncertainty, pairing.cautions)
 

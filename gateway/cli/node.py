@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     place.add_argument("--site", metavar="NAME", help="nodes with the same one breathe the same air")
     place.add_argument("--indoors", action="store_true")
     place.add_argument("--beside", metavar="STATION", help="it breathes that station's air")
-    place.add_argument("--near", metavar="STATION", help="that station is within some kilometres")
+    place.add_argument("--near", metavar="STATION,...", help="those stations are within some kilometres")
     replace.add_argument("sensor", type=str.lower, choices=SENSORS)
     for name in ("no2_cell", *DATA_SHEET):
         kind = float if name in DATA_SHEET else str
@@ -96,15 +96,16 @@ def _keep_log(args: argparse.Namespace, settings: "Settings") -> None:
             raise InputError(f"the settings have no node {node}; they have {', '.join(settings.node_names) or 'none'}")
         lines.append(line := _new_line(args))
         said = [_shown(line)]
-        if (station := line.beside or line.near) and line.indoors:
-            said.append(f"Nothing is fitted to {station} from indoors.")
-        elif station and not own_file and station not in settings.stations:
-            said.append(f"The settings have no feed for {station}, so only `train` and `replay` will use this.")
+        for station in [line.beside] if line.beside else line.near:
+            if line.indoors:
+                said.append(f"Nothing is fitted to {station} from indoors.")
+            elif not own_file and station not in settings.stations:
+                said.append(f"The settings have no feed for {station}, so only `train` and `replay` will use this.")
     if own_file:
         node_log.write_lines(path, lines)
     else:
         with Calibrations(settings) as calibrations:
-            former = calibrations.registry(args.node).stints(args.node)
+            former = calibrations.registry(args.node).stays(args.node)
             node_log.write_lines(path, lines)
             said += calibrations.obey_log(args.node, former)
     print("\n".join(said))

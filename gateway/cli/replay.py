@@ -2,15 +2,16 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.times import parse_duration
 from gateway.cli import reading
-from models.repair.rules import METHODS, PAPER_METHODS, TRIGGER_DISTANCE, RepairRules
+from models.training.drift_paper.options import METHODS, PAPER_METHODS, TRIGGER_DISTANCE, TRIGGERS
 
 if TYPE_CHECKING:
-    from gateway.offline.replay import FileFeed
+    from gateway.offline.file_feed import FileFeed
+    from models.repair.rules import RepairMode
 
 REPAIR_OPTIONS = ("reference_delay", "remote", "repair", "method", "trigger", "trigger_distance")
 
@@ -30,38 +31,40 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--remote", action="store_true", help="the station is nearby, not beside the nodes")
     group.add_argument("--repair", choices=("on", "light", "frozen"), help="as AQGATE_REPAIR")
     group.add_argument("--method", choices=METHODS, help="one of the paper's refits, or plain moment matching")
-    group.add_argument("--trigger", choices=("schedule", "shift"), help="for refits; default: shift for the paper's")
+    group.add_argument("--trigger", choices=TRIGGERS, help="of repeated refits; default: shift, for the paper's")
     group.add_argument("--trigger-distance", type=float, metavar="D", help=f"of a shift; default: {TRIGGER_DISTANCE}")
 
 
 def run(args: argparse.Namespace) -> None:
+    from gateway.offline.replay import replay
     from gateway.offline.results import write_results
-    from gateway.pipeline import correct
+    from gateway.offline.setup import FileSetup
 
     if args.events and Path(args.events).resolve() == Path(args.out).resolve():
         raise InputError("--events and --out name the same file")
-    feed = _feed(args)
-    outcomes = correct(args, reading.node_files(args).blocks(), colocated=bool(feed and not feed.remote), feed=feed)
+    setup = FileSetup(args.env_file, args.models, args.node_log)
+    feed = _feed(args, args.repair or setup.settings.repair)
+    blocks = reading.node_files(args).blocks(setup.window)
+    outcomes = replay(setup, blocks, colocated=bool(feed and not feed.is_remote), feed=feed)
     inputs = [*args.nodes, *(args.reference or ()), *filter(None, [args.node_log, args.env_file])]
     write_results(outcomes, args.out, args.events, inputs, repaired=bool(feed))
 
 
-def _feed(args: argparse.Namespace) -> "FileFeed | None":
+def _feed(args: argparse.Namespace, mode: "RepairMode") -> "FileFeed | None":
     if not args.reference:
         if given := [name for name in REPAIR_OPTIONS if getattr(args, name)]:
             raise InputError(f"--{given[0].replace('_', '-')} needs --reference")
         return None
-    from gateway.offline.replay import FileFeed
-    from gateway.pipeline import file_settings
+    from gateway.offline.file_feed import FileFeed
+    from models.training.drift_paper.policy import rules_for
 
-    method, distance = args.method or METHODS[0], args.trigger_distance
+    method = args.method or "default"
     if args.remote and method in PAPER_METHODS:
         raise InputError(f"--method {method} fits to the reference, so the station must be beside the node")
     if method == "moments" and not args.remote and not args.env_file:
         raise InputError("--method moments is for a nearby station; add --remote")
-    if distance is not None and not 0 < distance < 1:
+    if args.trigger_distance is not None and not 0 < args.trigger_distance < 1:
         raise InputError("--trigger-distance lies between 0 and 1")
-    trigger: Any = args.trigger or ("shift" if method in PAPER_METHODS or distance else "schedule")
-    rules = RepairRules(args.repair or file_settings(args).repair, method, trigger, distance or TRIGGER_DISTANCE)
+    rules = rules_for(mode, method, args.trigger, args.trigger_distance)
     delay = parse_duration(args.reference_delay or "1h")
-    return FileFeed(reading.reference_files(args).block(), delay, args.remote, rules)
+    return FileFeed(reading.reference_files(args).block(), delay, args.remote, rules, method)

@@ -1,8 +1,7 @@
 """`aqgate train`: fits one calibration for each node in the files, or in a gateway's state folder."""
 
 import argparse
-import re
-import sys
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,11 +10,12 @@ from firmware_bridge.errors import InputError
 from firmware_bridge.fields import TARGETS
 from firmware_bridge.times import EVER, WEEK, Period, parse_period, parse_time
 from gateway.cli import reading
-from models.repair.rules import PAPER_METHODS, WINDOW_METHODS
+from gateway.terminal import say
+from models.training.drift_paper.options import PAPER_METHODS, WINDOW_METHODS
 from models.training.options import BLACK_KINDS, WHITE_KINDS, TrainOptions
 
 if TYPE_CHECKING:
-    from firmware_bridge.block import Block
+    from gateway.offline.training_data import TrainingData
     from models.calibration.folder import Calibration
     from models.calibration.manifest import Calendar
 
@@ -46,67 +46,59 @@ def add_colocation_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from dataclasses import replace
-
+    from models.training.drift_paper.methods import Paper
     from models.training.fit import fit
 
-    calendar, period, alert = _calendar(args), parse_period(args.start, args.until), _alert(args)
-    if alert is None:
-        nodes, reference, options = read_colocation(args)
-    else:
-        period = Period(period.start, min(period.end, alert))
-        start, end = (alert - WEEK, alert + WEEK) if args.method in WINDOW_METHODS else (period[0], alert)
-        nodes, reference, options = read_colocation(args, Period(start, end))
-    options = replace(options, black=args.black, inputs=listed(args.inputs), calendar=calendar)
+    options = TrainOptions(black=args.black, inputs=listed(args.inputs), calendar=_calendar(args))
+    colocation = parse_period(args.start, args.until)
+    alert = _alert(args)
+    needed = colocation
+    if alert is not None:
+        colocation = Period(colocation.start, min(colocation.end, alert))
+        needed = (
+            Period(alert - WEEK, alert + WEEK) if args.method in WINDOW_METHODS else Period(colocation.start, alert)
+        )
+    nodes, reference, options = read_colocation(args, needed, options)
     if args.method:
-        from models.training.drift_paper.methods import Paper
-
-        paper = Paper(nodes, reference, args.target, options, EVER if alert is None else alert, period)
+        paper = Paper(nodes, reference, args.target, options, EVER if alert is None else alert, colocation)
         save(paper.fit(args.method, nodes.nodes), args.out)
     else:
         save(fit(nodes, reference, args.target, options), args.out)
 
 
-def read_colocation(args: argparse.Namespace, period: Period | None = None) -> tuple["Block", "Block", TrainOptions]:
-    from gateway.offline.training_data import TrainingData, without_former_lives
+def read_colocation(args: argparse.Namespace, period: Period, options: TrainOptions) -> "TrainingData":
+    from gateway.offline.setup import FileSetup
+    from gateway.offline.training_data import TrainingRequest, read_training_data
 
-    period, everywhere = period or parse_period(args.start, args.until), [_period(text) for text in args.exclude]
     if args.out.exists() and not args.out.is_dir():
         raise InputError(f"{args.out} is a file; --out names a folder")
-    sources = TrainingData(args, period)
-    nodes = sources.nodes()
-    if absent := set(args.node or ()).difference(nodes.nodes):
-        raise InputError(f"there is no node {', '.join(sorted(absent))}; the nodes are {', '.join(nodes.nodes)}")
-    nodes = nodes.for_nodes(list(dict.fromkeys(args.node or nodes.nodes)))
-    for node in nodes.nodes:
-        if not re.fullmatch(r"[^./\\][^/\\]{0,59}", node):
-            raise InputError(f"the node {node!r} cannot name a folder; rename it, or choose the others with --node")
-        if node == "default":
-            print("warning: installed under the name `default`, it serves every node that has none", file=sys.stderr)
-        elif not re.fullmatch(r"[a-z0-9][a-z0-9_.-]*", node):
-            print(f"warning: no gateway's node can be called {node!r}; install it with --node", file=sys.stderr)
-    reference = sources.reference(nodes.nodes)
-    ruled_out = {node: sources.ruled_out(node, nodes, reference) for node in nodes.nodes}
-    options = TrainOptions(
-        white=args.white,
-        cells={node: cell for node in nodes.nodes if (cell := sources.registry.profile(node).no2_cell)},
-        excluded={node: everywhere + ruled_out[node] for node in nodes.nodes},
-        check_lag=not args.ignore_lag,
-        say=lambda line: print(f"warning: {line}", file=sys.stderr),
+    request = TrainingRequest(
+        node_files=reading.node_files(args),
+        reference_files=reading.reference_files(args),
+        setup=FileSetup(args.env_file, None, args.node_log),
+        target=args.target,
+        period=period,
+        nodes=args.node or (),
+        excluded=[_period(text) for text in args.exclude],
     )
-    return without_former_lives(nodes, ruled_out), reference, options
+    options = replace(
+        options, white=args.white, check_lag=not args.ignore_lag, say=lambda line: say(f"warning: {line}")
+    )
+    return read_training_data(request, options)
 
 
 def save(calibrations: dict[str, "Calibration"], models: Path) -> None:
     for node, calibration in calibrations.items():
         manifest = calibration.manifest
-        calibration.save(folder := models / node / manifest.target)
-        scores, unseen = manifest.scores, "later" if manifest.note else "held-out"
+        folder = models / node / manifest.target
+        calibration.save(folder)
+        scores = manifest.scores
+        unseen = "" if manifest.note else "held-out "
         print(
             f"{folder}: {calibration.id}, {manifest.white.kind} + {manifest.black.kind}, "
             f"from {manifest.trained_from} to {manifest.trained_until}\n"
             f"  inputs: {', '.join(dict.fromkeys(spec.field for spec in manifest.inputs))}\n"
-            f"  on {scores['examples']:.0f} {unseen} means of {manifest.averaging_s // 60} min: "
+            f"  on {scores['examples']:.0f} {unseen}means of {manifest.averaging_s // 60} min: "
             f"MAE {scores['mae']:.2f} µg/m³ (white box {scores['white_mae']:.2f}), bias {scores['bias']:+.2f}, "
             f"{scores['coverage']:.0%} within the 90 % interval"
         )

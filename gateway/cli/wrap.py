@@ -4,7 +4,9 @@ import argparse
 from pathlib import Path
 
 from firmware_bridge.errors import InputError
+from firmware_bridge.times import parse_period
 from gateway.cli import train
+from models.training.options import TrainOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,8 +17,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from dataclasses import replace
-
     import onnx
 
     from models.training.estimators.own_model import OwnModel
@@ -31,5 +31,6 @@ def run(args: argparse.Namespace) -> None:
     if not model.graph.node:
         raise InputError(f"{args.model} is not an ONNX model: it holds no graph")
     own = OwnModel(model, train.listed(args.inputs), args.output)
-    nodes, reference, options = train.read_colocation(args)
-    train.save(fit(nodes, reference, args.target, replace(options, inputs=own.fields, own_model=own)), args.out)
+    period = parse_period(args.start, args.until)
+    nodes, reference, options = train.read_colocation(args, period, TrainOptions(inputs=own.fields, own_model=own))
+    train.save(fit(nodes, reference, args.target, options), args.out)

@@ -62,6 +62,12 @@ def _listening_address(text: str) -> tuple[str, int]:
     return host.strip("[]") or "127.0.0.1", int(port)
 
 
+def _listed(names: object) -> object:
+    if isinstance(names, str):
+        return tuple(dict.fromkeys(name.strip().lower() for name in names.split(",") if name.strip()))
+    return names or ()
+
+
 def _default_id() -> str:
     host = socket.gethostname().partition(".")[0].lower()
     return re.sub(r"[^a-z0-9_-]", "-", host)[:64] or "aqgate"
@@ -73,6 +79,7 @@ def _default_state_dir() -> Path:
 
 Lower = BeforeValidator(str.lower)
 Name = Annotated[str, _matching(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", "a name is up to 64 letters, digits, _, . and -")]
+Names = Annotated[tuple[Annotated[Name, Lower], ...], BeforeValidator(_listed)]
 FieldName = Annotated[str, _matching(r"[a-z][a-z0-9_]{0,63}", "a field's name is letters, digits and _")]
 Folder = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)).absolute())]  # noqa: PTH111, which can raise
 Uuid = Annotated[
@@ -99,7 +106,7 @@ class NodeSettings(Section):
     part_of: Annotated[Name, Lower] | None = None
     site: Annotated[Name, Lower] | None = None
     beside: Annotated[Name, Lower] | None = None
-    near: Annotated[Name, Lower] | None = None
+    near: Names = ()
     fields: dict[FieldName, str] = {}
     scale: dict[FieldName, float] = {}
     offset: dict[FieldName, float] = {}
@@ -214,9 +221,9 @@ class Settings(Section):
                 yield f"{prefix}SITE and NO2_CELL belong to the whole node, {node.part_of}"
             if node.beside and node.near:
                 yield f"{prefix}BESIDE and NEAR exclude each other"
-            station = node.beside or node.near
-            if station and station not in self.stations:
-                yield f"{prefix}BESIDE or NEAR names a station without AQGATE_STATIONS__{station.upper()}__URL"
+            for station in [node.beside] if node.beside else node.near:
+                if station not in self.stations:
+                    yield f"{prefix}BESIDE or NEAR names a station without AQGATE_STATIONS__{station.upper()}__URL"
             if node.url and node.url.scheme in ("serial", "ble"):
                 first_user.setdefault(node.url, name)
                 if first_user[node.url] != name:

@@ -197,6 +197,7 @@ class Daemon:
             denied=[],
             store=self.recorder.watch.health(),
             ports=self._presence.health(),
+            repair=[],
         )
 
     def _record(self, window: OpenWindow, events: list[Event], health: Health) -> Health:
@@ -205,8 +206,10 @@ class Daemon:
         health.update(
             {"readings": recorder.readings, "backlog": store.outbox.backlog, "denied": denied, "lost": store.lost}
         )
+        health["repair"] = recorder.repair
         recorder.record(window.start, window.close(), events, {OPEN_WINDOW: None, "health": encode(health)})
         health.update({"readings": recorder.readings, "store": recorder.watch.health(), "lost": store.lost})
+        health["repair"] = recorder.repair
         return health
 
     async def _follow_up(self) -> None:

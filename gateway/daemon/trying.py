@@ -1,7 +1,4 @@
-"""The files, the stored reference and the child process behind repair in the daemon. All runs on the worker thread.
-
-Nothing here may cost a reading: when the disk fails, repair goes on from memory and says so in the log.
-"""
+"""Nothing about repair may cost a reading: when the disk fails, repair goes on from memory and says so in the log."""
 
 import logging
 import sqlite3

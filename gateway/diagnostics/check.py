@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 from collections.abc import AsyncIterator, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -12,16 +13,21 @@ from firmware_bridge.open_window import OpenWindow
 from firmware_bridge.reference import ReferenceValue
 from firmware_bridge.times import MINUTE
 from firmware_bridge.transports.mqtt import CONNECT_SECONDS, BrokerError, connect
+from gateway.calibrations.archive import gateway_registry
+from gateway.config.core_setup import switch_rules
 from gateway.config.nodes import broker_at, open_ports
 from gateway.config.settings import Settings
 from gateway.daemon.clock import Clock
 from gateway.daemon.lock import is_in_use
 from gateway.diagnostics.listen import listen
 from gateway.feeds import feeds
-from gateway.pipeline import serving_core
+from gateway.pipeline import Pipeline
 from gateway.store import queries, windows
+from models.calibration.folder import Calibration
+from models.estimates import Estimates
 
-Verdict = tuple[Literal["ok", "note", "FAIL"], str, str]
+Grade = Literal["ok", "note", "FAIL"]
+Verdict = tuple[Grade, str, str]
 LITTLE_SPACE = 200e6
 
 
@@ -109,29 +115,27 @@ def _as_the_daemon_sees(settings: Settings) -> tuple[list[Verdict], list[Block]]
 def _calibrations(settings: Settings, heard: list[Block]) -> Iterator[Verdict]:
     if settings.models_warning:
         yield "note", "calibration", settings.models_warning
-    core = serving_core(settings, settings.node_names)
-    for problem in dict.fromkeys(core.registry.problems.values()):
+    registry = gateway_registry(settings, settings.node_names)
+    for problem in dict.fromkeys(registry.problems.values()):
         yield "FAIL", "calibration", f"{problem}; train it again, or move it away"
-    for outcome in map(core.step, heard):
+    pipeline = Pipeline(registry, switch_rules(settings))
+    for outcome in chain.from_iterable(map(pipeline.feed, heard)):
         for target, estimates in outcome.estimates.items():
             for row, node in enumerate(outcome.block.nodes):
-                if not estimates.sensed[row, 0]:
-                    continue
-                subject, chain = f"calibration of {node} {target}", core.registry.chains[node, target]
-                served = estimates.calibrations[estimates.served[row, 0]] if estimates.served[row, 0] >= 0 else None
-                if not chain:
-                    yield (
-                        "note",
-                        subject,
-                        "there is none; give the cell's constants in the settings, or run `aqgate train`",
-                    )
-                elif not served or (served is not chain[0] and chain[0].manifest.basis != "stock"):
-                    needs = ", ".join(
-                        dict.fromkeys(spec.field for spec in chain[0].manifest.inputs if not spec.optional)
-                    )
-                    yield "FAIL", subject, f"{chain[0].id} gives no number; it needs {needs}; map those, or train again"
-                else:
-                    yield "ok", subject, f"{estimates.value[row, 0]} µg/m³ by {served.id} ({served.manifest.basis})"
+                if estimates.sensed[row, 0]:
+                    grade, words = _calibration(registry.first(node, target), estimates, row)
+                    yield grade, f"calibration of {node} {target}", words
+
+
+def _calibration(first: Calibration | None, estimates: Estimates, row: int) -> tuple[Grade, str]:
+    if not first:
+        return "note", "there is none; give the cell's constants in the settings, or run `aqgate train`"
+    index = estimates.served[row, 0]
+    served = estimates.calibrations[index] if index >= 0 else None
+    if not served or (served is not first and first.manifest.basis != "stock"):
+        needs = ", ".join(dict.fromkeys(spec.field for spec in first.manifest.inputs if not spec.optional))
+        return "FAIL", f"{first.id} gives no number; it needs {needs}; map those, or train again"
+    return "ok", f"{estimates.value[row, 0]} µg/m³ by {served.id} ({served.manifest.basis})"
 
 
 async def _stations(settings: Settings, seconds: float) -> list[Verdict]:

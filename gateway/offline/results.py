@@ -16,7 +16,8 @@ from firmware_bridge.tables.write import Coded, write_block, write_header
 from gateway.outputs import output_file
 from gateway.readings import event_payload
 from models.drift.states import STATES
-from models.estimates import Estimates, Outcome
+from models.estimates import Estimates
+from models.outcome import Outcome
 
 SUFFIXES = ("", *(f"_{part}" for part in ESTIMATE_PARTS))
 

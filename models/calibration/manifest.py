@@ -6,11 +6,16 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
 
-FORMAT = 1
+from firmware_bridge.errors import InputError
+from firmware_bridge.times import Period, parse_time
+
+FORMAT = 2
 LONGEST_HISTORY_S = 14 * 86400
 PREDICTION = "prediction"
 WORKING_DAY = "working_day"
 
+Basis = Literal["stock", "datasheet", "transfer", "colocation", "repaired"]
+Percentiles = Annotated[list[float], Field(min_length=101, max_length=101)]  # 0 to 100
 Seconds = Annotated[int, Field(ge=0, le=LONGEST_HISTORY_S)]
 
 
@@ -51,7 +56,7 @@ class Input(_Part):
     calendar: Calendar | None = None  # the value comes from the window's date, not from the node
 
     @property
-    def reach_s(self) -> int:
+    def look_back_s(self) -> int:
         return self.lag_s + self.span_s * (self.steps or 1)
 
     @model_validator(mode="after")
@@ -60,7 +65,7 @@ class Input(_Part):
             raise ValueError("a lag or steps need a span")
         if self.calendar and self.span_s:
             raise ValueError("a calendar has no history")
-        if self.lag_s % 600 or self.span_s % 600 or self.reach_s > LONGEST_HISTORY_S:
+        if self.lag_s % 600 or self.span_s % 600 or self.look_back_s > LONGEST_HISTORY_S:
             raise ValueError("lag and span are multiples of 600 s and reach back 14 days at most")
         return self
 
@@ -70,7 +75,7 @@ class KeyInput(_Part):
 
     field: str
     seen: tuple[float, float]  # beyond this range in the current window, the white box serves
-    quantiles: Annotated[list[float], Field(min_length=101, max_length=101)]  # of its means over `averaging_s`
+    quantiles: Percentiles  # of its means over `averaging_s`
 
 
 class Box(_Part):
@@ -80,19 +85,34 @@ class Box(_Part):
 
 
 class Manifest(_Part):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     target: Literal["pm25", "no2", "pm10", "o3", "co", "so2"]
-    basis: Literal["stock", "datasheet", "colocation", "repaired"]
+    basis: Basis
     inputs: Annotated[list[Input], Field(min_length=1, max_length=200)]
     white: Box
     black: Box
     key: KeyInput
     residual_limit: float = Field(gt=0)  # Algorithm 1's T1, µg/m³
+    gain_drift: float = Field(default=0, ge=0)  # the standard deviation of the gain, long after the training
     averaging_s: int = Field(default=3600, ge=1, le=86400)
-    # Percentiles 0 to 100 of the training data's means over `averaging_s`, by field and for PREDICTION.
-    quantiles: dict[str, Annotated[list[float], Field(min_length=101, max_length=101)]] = {}
+    # Of the training data's means over `averaging_s`, by field and for PREDICTION.
+    quantiles: dict[str, Percentiles] = {}
     scores: dict[str, float] = {}  # on held-out time, of the served value: mae, rmse, bias, coverage, ...
     node: str | None = None
     trained_from: str | None = None
     trained_until: str | None = None
     note: str = ""
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether it was fitted to its node, rather than being a formula for all of that kind."""
+        return self.basis not in ("stock", "datasheet")
+
+    @property
+    def trained_period(self) -> Period | None:
+        if not self.trained_from or not self.trained_until:
+            return None
+        try:
+            return Period(parse_time(self.trained_from), parse_time(self.trained_until))
+        except InputError:  # a user's own manifest may say anything
+            return None

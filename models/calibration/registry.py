@@ -1,27 +1,35 @@
-"""Finds the calibrations that may serve a node, best first."""
+"""Which calibrations may serve a node, best first.
+
+A node's fallbacks for a target are: a promoted refit, its own installed calibration, the one that all nodes share, and
+the stock ones. `load` does all the reading, so that the core can look things up without any.
+"""
 
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from firmware_bridge.errors import InputError
 from firmware_bridge.fields import TARGETS
-from firmware_bridge.times import EVER, SECOND, parse_time
+from firmware_bridge.times import EVER, SECOND, Period, Time
 from models.calibration.folder import Calibration, CalibrationError
-from models.deployment import WEATHER_SENSOR, DeploymentLog, NodeProfile, Period, Replacement, Stay, sensor_of
+from models.deployment import WEATHER_SENSOR, DeploymentLog, NodeProfile, Replacement, Stay, sensor_of
 
 STOCK = Path(__file__).with_name("stock")
 STOCK_PM25 = ("pm25-atm", "pm25-cf1", "pm25-raw")
-DEFAULT = "default"
+DEFAULT = "default"  # the folder of the calibrations that all nodes share
 _UNSET = NodeProfile()
 
-NodeTarget = tuple[str, str]  # node and target
+NodeTarget = tuple[str, str]
 
 
-class Repaired(NamedTuple):
+class Promoted(NamedTuple):
     calibration: Calibration
-    parent: str  # the id of the operator's calibration that it took over from; empty if there was none
+    parent: str  # it serves while the installed calibration has this id; empty if none is installed
+
+
+class _Installed(NamedTuple):
+    own: Calibration | None = None
+    shared: Calibration | None = None
 
 
 @cache
@@ -29,114 +37,136 @@ def stock(name: str) -> Calibration:
     return Calibration.load(STOCK / name)
 
 
-def trained_period(calibration: Calibration) -> Period | None:
-    start, end = calibration.manifest.trained_from, calibration.manifest.trained_until
-    try:
-        return (parse_time(start), parse_time(end)) if start and end else None
-    except InputError:  # a user's own manifest may say anything
-        return None
+def all_stock() -> list[Calibration]:
+    return [stock(folder.name) for folder in sorted(STOCK.iterdir())]
 
 
 class Registry:
-    """`load` does all the reading, so that the core can look things up without any."""
-
     def __init__(
         self, folder: Path | None, settings: Mapping[str, NodeProfile] | None = None, log: DeploymentLog | None = None
     ) -> None:
-        self.folder, self.log, self.time = folder, log or DeploymentLog(), EVER
+        self.folder = folder
         self.settings = dict(settings or {})
-        self.chains: dict[NodeTarget, list[Calibration]] = {}
+        self.log = log or DeploymentLog()
+        self.fallbacks: dict[NodeTarget, list[Calibration]] = {}
         self.problems: dict[NodeTarget, str] = {}  # why a folder that is there cannot serve
-        self.repaired: dict[NodeTarget, Repaired] = {}
+        self.promoted: dict[NodeTarget, Promoted] = {}
+        self.corrected_stock: dict[NodeTarget, Calibration] = {}  # it stays, as a correction was learnt for it
         self.trained_targets = {path.name for path in folder.glob("[!.]*/*")} if folder else set()
-        self._logged: dict[str, NodeProfile] = {}
-        self._found: dict[NodeTarget, dict[str, Calibration]] = {}  # by the folder's name
+        self._installed: dict[NodeTarget, _Installed] = {}
         self._opened: dict[Path, Calibration] = {}
+        self._time = EVER
+        self._logged_profiles: dict[str, NodeProfile] = {}
         self.move_to(EVER)
 
-    def profile(self, node: str) -> NodeProfile:
-        return self._logged.get(node) or self.settings.get(node, _UNSET)
-
-    def stints(self, node: str) -> list[Stay]:
-        return self.log.stints(node, self.settings.get(node, _UNSET))
-
-    def first(self, node: str, target: str) -> Calibration | None:
-        return next(iter(self.chains[node, target]), None)
-
-    def installed(self, node: str, target: str) -> Calibration | None:
-        """The operator's: the node's own in the models folder, else the one that all nodes share."""
-        return next(iter(self._found.get((node, target), {}).values()), None)
-
-    def parent(self, node: str, target: str) -> str:
-        return installed.id if (installed := self.installed(node, target)) else ""
-
-    def is_own(self, node: str, calibration: Calibration) -> bool:
-        key = node, calibration.manifest.target
-        return calibration is self._found[key].get(node) or calibration in self.repaired.get(key, ())
+    @classmethod
+    def serving(cls, calibrations: Mapping[str, Calibration], profile: NodeProfile = _UNSET) -> "Registry":
+        """One in which each of these nodes has just that calibration, and no stock one behind it."""
+        registry = cls(None, dict.fromkeys(calibrations, profile))
+        for node, calibration in calibrations.items():
+            registry.fallbacks |= {(node, target): [] for target in TARGETS}
+            registry.fallbacks[node, calibration.manifest.target] = [calibration]
+            registry._installed[node, calibration.manifest.target] = _Installed(own=calibration)
+        return registry
 
     def load(self, nodes: Iterable[str]) -> None:
         for node in nodes:
             for target in TARGETS:
-                if (node, target) not in self.chains:
-                    self._found[node, target] = self._trained(node, target)
+                if (node, target) not in self.fallbacks:
+                    own, shared = self._read(node, node, target), self._read(node, DEFAULT, target)
+                    self._installed[node, target] = _Installed(own, shared)
                     self._line_up(node, target)
-            cells = [entry.no2_cell for entry in self.log.entries.get(node, ()) if isinstance(entry, Replacement)]
-            for cell in filter(None, [self.settings.get(node, _UNSET).no2_cell, *cells]):
-                stock(cell)
+            replacements = [entry for entry in self.log.entries.get(node, ()) if isinstance(entry, Replacement)]
+            for cell in [self.settings.get(node, _UNSET).no2_cell, *(entry.no2_cell for entry in replacements)]:
+                if cell:
+                    stock(cell)
 
-    def move_to(self, time: int) -> None:
-        """Have the profiles and chains of that time."""
-        self.time = time
-        self._logged = {
+    def move_to(self, time: Time) -> None:
+        """Have the profiles and fallbacks of that time."""
+        self._time = time
+        self._logged_profiles = {
             node: self.log.profile(node, self.settings.get(node, _UNSET), time) for node in self.log.entries
         }
-        for node, target in self._found:
-            if node in self._logged:
+        for node, target in self._installed:
+            if node in self._logged_profiles:
                 self._line_up(node, target)
 
-    def put_first(self, node: str, target: str, calibration: Calibration) -> None:
-        """A repair's result goes in front. Any other calibration gets there when that is taken out."""
-        self.repaired.pop((node, target), None)
-        self._line_up(node, target)
-        if calibration.id not in (other.id for other in self.chains[node, target]):
-            self.repaired[node, target] = Repaired(calibration, self.parent(node, target))
-            self._line_up(node, target)
+    def profile(self, node: str) -> NodeProfile:
+        return self._logged_profiles.get(node) or self.settings.get(node, _UNSET)
 
-    def _line_up(self, node: str, target: str) -> None:
-        found, repaired = self._found.get((node, target), {}), self.repaired.get((node, target))
-        own = [repaired.calibration] if repaired and repaired.parent == self.parent(node, target) else []
-        own += [found[node]] if node in found else []
-        shared = [found[DEFAULT]] if DEFAULT in found else []
-        self.chains[node, target] = (
-            [c for c in own if self.has_its_sensors(node, c)] + shared + self._stock(node, target)
-        )
+    def stays(self, node: str) -> list[Stay]:
+        return self.log.stays(node, self.settings.get(node, _UNSET))
+
+    def first(self, node: str, target: str) -> Calibration | None:
+        return next(iter(self.fallbacks[node, target]), None)
+
+    def installed(self, node: str, target: str) -> Calibration | None:
+        """The operator's: the node's own in the models folder, else the one that all nodes share."""
+        installed = self._installed.get((node, target), _Installed())
+        return installed.own or installed.shared
+
+    def parent(self, node: str, target: str) -> str:
+        installed = self.installed(node, target)
+        return installed.id if installed else ""
+
+    def is_promoted(self, node: str, calibration: Calibration) -> bool:
+        promoted = self.promoted.get((node, calibration.manifest.target))
+        return promoted is not None and promoted.calibration is calibration
+
+    def is_own(self, node: str, calibration: Calibration) -> bool:
+        is_installed = calibration is self._installed[node, calibration.manifest.target].own
+        return is_installed or self.is_promoted(node, calibration)
+
+    def promote(self, node: str, calibration: Calibration) -> None:
+        """Put it first. One that is a fallback already gets there by the promoted one's leaving."""
+        target = calibration.manifest.target
+        self.promoted.pop((node, target), None)
+        self._line_up(node, target)
+        if calibration.id not in [other.id for other in self.fallbacks[node, target]]:
+            self.promoted[node, target] = Promoted(calibration, self.parent(node, target))
+            self._line_up(node, target)
 
     def has_its_sensors(self, node: str, calibration: Calibration) -> bool:
         """Whether the node now has the sensors that it had all through the training. Thermometers are alike enough."""
         if node not in self.log.entries:
             return True
-        sensors = {sensor_of(spec.field) for spec in calibration.manifest.inputs} - {WEATHER_SENSOR}
-        start, end = trained_period(calibration) or (-EVER, -EVER)
-        slack = calibration.manifest.averaging_s * SECOND  # the period's ends are rounded outwards
-        return (
-            len({self.log.last_replaced(node, sensors, time) for time in (start + slack, end - slack, self.time)}) == 1
-        )
+        manifest = calibration.manifest
+        sensors = {sensor_of(spec.field) for spec in manifest.inputs} - {WEATHER_SENSOR}
+        trained = manifest.trained_period or Period(-EVER, -EVER)
+        slack = manifest.averaging_s * SECOND  # the period's ends are rounded outwards
+        times = trained.start + slack, trained.end - slack, self._time
+        return len({self.log.last_replaced(node, sensors, time) for time in times}) == 1
 
-    def _trained(self, node: str, target: str) -> dict[str, Calibration]:
-        found = {}
-        for folder in (self.folder / name / target for name in (node, DEFAULT)) if self.folder else ():
-            try:
-                if folder.exists():
-                    found[DEFAULT if folder.parent.name == DEFAULT else node] = self._open(folder, target)
-            except (CalibrationError, OSError) as error:
-                self.problems.setdefault((node, target), str(error))
-        return found
+    def _line_up(self, node: str, target: str) -> None:
+        installed = self._installed.get((node, target), _Installed())
+        promoted = self.promoted.get((node, target))
+        own = []
+        if promoted and promoted.parent == self.parent(node, target):
+            own.append(promoted.calibration)
+        if installed.own:
+            own.append(installed.own)
+        fallbacks = [calibration for calibration in own if self.has_its_sensors(node, calibration)]
+        if installed.shared:
+            fallbacks.append(installed.shared)
+        stock_ones = self._stock(node, target)
+        corrected = self.corrected_stock.get((node, target))
+        if corrected and corrected.id not in [calibration.id for calibration in stock_ones]:
+            fallbacks.append(corrected)
+        self.fallbacks[node, target] = fallbacks + stock_ones
 
-    def _open(self, folder: Path, target: str) -> Calibration:
-        calibration = self._opened.get(folder) or Calibration.load(folder)
-        if calibration.manifest.target != target:
-            raise CalibrationError(f"{folder}: it is a calibration for {calibration.manifest.target}")
-        return self._opened.setdefault(folder, calibration)
+    def _read(self, node: str, owner: str, target: str) -> Calibration | None:
+        if not self.folder:
+            return None
+        folder = self.folder / owner / target
+        try:
+            if folder not in self._opened and folder.exists():
+                calibration = Calibration.load(folder)
+                if calibration.manifest.target != target:
+                    raise CalibrationError(f"{folder}: it is a calibration for {calibration.manifest.target}")
+                self._opened[folder] = calibration
+        except (CalibrationError, OSError) as error:
+            self.problems.setdefault((node, target), str(error))
+        return self._opened.get(folder)
 
     def _stock(self, node: str, target: str) -> list[Calibration]:
         if target == "pm25":

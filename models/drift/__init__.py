@@ -1,1 +1,1 @@
-"""Monitors that notice when a calibration stops fitting, one a file. `monitors` runs them."""
+"""Monitors that notice when a calibration stops fitting, one a file. `states` names what they can find."""

@@ -12,7 +12,7 @@ from firmware_bridge.fields import senses
 from firmware_bridge.means import COMPLETE_SHARE, coarsen, every, whole_periods
 from firmware_bridge.times import HOUR, duration_text, format_time
 from models.calibration.folder import Calibration
-from models.estimates import Outcome
+from models.outcome import Outcome
 
 OUTPUTS = ("raw", "white", "black", "switched")
 

@@ -1,29 +1,64 @@
-"""Two particle sensors in one box, A and B, become one value."""
+"""Two particle sensors in one box, A and B, become one value.
+
+While they agree it is their mean. They disagree, by the US EPA's test, when |A − B| > 5 µg/m³ and > 70 % of their mean.
+The lower one is then believed only as long as it shows that it still sees the air, because a dead or blocked sensor
+reads low, and hiding smoke is the worse mistake.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from firmware_bridge.block import Floats, Mask
-from models.state import State
+from firmware_bridge.arrays import ratio
+from firmware_bridge.block import Floats, Ints, Mask
+from firmware_bridge.times import MINUTE
+from models.state import Owner, State, StateKey
 
-# The US EPA's test of disagreement.
-LEAST_GAP, LEAST_RELATIVE_GAP = 5.0, 0.7
-LEAST_LIVE_READING = 2.0
+LEAST_GAP = 5.0  # µg/m³
+LEAST_RELATIVE_GAP = 0.7
+LEAST_LIVE_READING = 2.0  # µg/m³
+LARGEST_FALL = 2.0  # times; a channel that fell further as they parted is the one that failed
+LONGEST_STANDSTILL = 10 * MINUTE
+# The air moves both channels alike. If the higher one pulls further ahead by this factor, the lower is not following.
+LARGEST_RATIO_GROWTH = 2.0
+# A channel that leaps from agreement to this many times the other has failed, as when an insect gets in. Its ratio
+# then wanders, and says nothing of the lower one.
+WILD_RATIO = 5.0
 
 
-def merge_channels(state: State, name: str, a: Floats, b: Floats) -> tuple[Floats, tuple[Mask, Mask]]:
-    """Their mean while they agree, else the believable one; and where A, and where B, is blamed.
+class Merged(NamedTuple):
+    values: Floats
+    dismissed: Floats  # the other channel's value where they disagree, else NaN
+    blames_a: Mask
+    blames_b: Mask
 
-    The lower channel is believed only if it was alive and carrying on as before when they parted. Otherwise it may be
-    dead while the other sees real smoke.
-    """
-    mean, gap, lower, higher = (a + b) / 2, np.abs(a - b), np.fmin(a, b), np.fmax(a, b)
-    both = ~np.isnan(mean)
-    apart = (gap > LEAST_GAP) & (gap > LEAST_RELATIVE_GAP * mean)
-    last_agreed = state.hold(f"channels/{name}/agreed", both & ~apart, mean)[1]
-    last_a, last_b = (state.hold(f"channels/{name}/{side}", both, v)[0] for side, v in (("a", a), ("b", b)))
-    moving = np.where(a < b, a != last_a, b != last_b)
-    alive = (lower >= LEAST_LIVE_READING) & moving & ~(lower < last_agreed / 2)
-    parting = apart & (state.hold(f"channels/{name}/apart", both, apart)[0] != 1)
-    trust_lower = state.hold(f"channels/{name}/trust_lower", parting, alive)[1] == 1
-    chosen = np.where(trust_lower, lower, higher)
-    return np.where(both & ~apart, mean, chosen), (apart & (a != chosen), apart & (b != chosen))
+
+def merge_channels(state: State, field: str, time: Ints, a: Floats, b: Floats) -> Merged:
+    key = StateKey(Owner.SENSOR, field, "channels")
+    mean = (a + b) / 2
+    lower = np.fmin(a, b)
+    higher = np.fmax(a, b)
+    has_both = ~np.isnan(mean)
+    disagree = (higher - lower > LEAST_GAP) & (higher - lower > LEAST_RELATIVE_GAP * mean)
+    disagreed_before = state.hold(key.part("apart"), has_both, disagree).before == 1
+    parting = disagree & ~disagreed_before
+
+    last_agreed = state.hold(key.part("agreed"), has_both & ~disagree, mean).after
+    last_a = state.hold(key.part("a"), has_both, a).before
+    last_b = state.hold(key.part("b"), has_both, b).before
+    lower_moves = np.where(a < b, a != last_a, b != last_b)
+    lower_carried_on = lower_moves & ~(lower < last_agreed / LARGEST_FALL)
+
+    higher_by = ratio(higher, np.maximum(lower, LEAST_LIVE_READING))
+    higher_by_at_parting = state.hold(key.part("ratio"), parting, higher_by).after
+    left_behind = (higher_by > LARGEST_RATIO_GROWTH * higher_by_at_parting) & (higher_by_at_parting < WILD_RATIO)
+    stands_still = state.since(key.part("moved"), has_both & lower_moves, time) >= LONGEST_STANDSTILL
+    lower_fails = (lower < LEAST_LIVE_READING) | left_behind | stands_still
+    believe_lower = state.latch(
+        key.part("trust_lower"), parting & lower_carried_on & ~lower_fails, parting | (disagree & lower_fails)
+    )
+
+    chosen = np.where(believe_lower, lower, higher)
+    dismissed = np.where(disagree, np.where(believe_lower, higher, lower), np.nan)
+    values = np.where(has_both & ~disagree, mean, chosen)
+    return Merged(values, dismissed, disagree & (a != chosen), disagree & (b != chosen))

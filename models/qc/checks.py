@@ -1,130 +1,95 @@
-"""Signal checks: which of a node's fields can be believed, judged from that node alone.
+"""Runs the signal checks: which of a node's fields can be believed, judged from that node alone.
 
-A check raises a flag. Only impossible values are removed for every use; a doubted one is set aside where it is a
-secondary input and still used where it is the sensor itself, because smoke can look like a fault.
+A check raises a flag. Only impossible values are removed for every use. A doubted one is set aside where it is a
+secondary input, and still used where it is the sensor itself, because smoke can look like a fault.
 """
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from firmware_bridge.block import Block, Floats, Mask
-from firmware_bridge.fields import FIELDS, SECOND_CHANNEL
+from firmware_bridge.fields import FIELDS, SECOND_CHANNEL, other_channel
 from firmware_bridge.flags import Cause, Flag
-from firmware_bridge.times import HOUR, MINUTE
+from firmware_bridge.times import HOUR
+from firmware_bridge.validity import impossible
 from models.history import History
+from models.qc import optical, stuck, weather
 from models.qc.cells import failed_cell
 from models.qc.channels import merge_channels
-from models.state import State
+from models.qc.warm_up import warming_up
+from models.state import Owner, State, StateKey
 
-FOG_RH = 95.0
-CELL_WARM_UP, SILENCE_LIKE_POWER_OFF = HOUR, 30 * MINUTE
-# Plantowers top out from 1,600 µg/m³ at CF=1, which is two thirds of that on the atmospheric channel.
-SATURATION, SATURATION_ATMOSPHERIC = 1600.0, 1060.0
-SDS011_CEILING = 999.9
-
-
-@dataclass(frozen=True)
-class Flat:
-    """No real air holds a signal this still: within `absolute + relative × level` for `hours`."""
-
-    hours: int
-    absolute: float = 0.0
-    relative: float = 0.0
-    from_level: float = -np.inf
-
-
-_WEATHER = (Flat(12, absolute=0.02),)
-FLAT = {
-    "pm": (
-        Flat(3, relative=0.005, from_level=900),
-        Flat(8, relative=0.005, from_level=3),
-        Flat(168, absolute=0.3),  # filtered air reads zero for days, but hardly for a week
-    ),
-    "cell": (Flat(24, absolute=0.005),),
-    "temperature": _WEATHER,
-    "humidity": (Flat(24, absolute=0.02),),  # a foggy night pins a sound sensor at its top
-    "pressure": _WEATHER,
-    "co2": (Flat(24, absolute=0.5),),
-}
+# A node whose humidity sensor sits in a warm housing may send this beside `rh_pct`.
+AMBIENT_HUMIDITY = "rh_ambient_pct"
 
 
 @dataclass(frozen=True)
 class Checked:
-    block: Block  # believable values only, with the checks' flags added
-    doubted: dict[str, Floats]  # by field: its values with the doubted ones left in
+    block: Block  # healthy values only, with the checks' flags added
+    possible: dict[str, Floats]  # by field: its values with the doubted ones left in
+    dismissed: dict[str, Floats] = field(default_factory=dict)  # by field: what a disagreeing channel read
+
+    def raise_flag(self, cause: Cause, subject: str, raised: Mask) -> None:
+        if raised.any():
+            flag = Flag.of(cause, subject)
+            self.block.flags[flag] = self.block.flags.get(flag, False) | raised
 
 
 def check(state: State, block: Block) -> Checked:
-    sound, doubted, flags = dict(block.fields), {}, dict(block.flags)
-
-    def flag(name: Flag, raised: Mask) -> None:
-        if raised.any():
-            flags[name] = flags[name] | raised if name in flags else raised
-
-    for name, values in block.fields.items():
-        if not (field := FIELDS.get(name)):
-            continue
-        impossible = (values < field.low) | (values > field.high)
-        values = doubted[name] = np.where(impossible, np.nan, values)
-        hours = History(state, f"checks/{name}", block.time, values, HOUR, max(f.hours for f in FLAT[field.kind]))
-        faulty = _stuck(hours, values, FLAT[field.kind])
-        flag(Flag.of(Cause.RANGE, name), impossible)
-        flag(Flag.of(Cause.STUCK, name), faulty)
-        if field.kind == "cell":
-            failed = failed_cell(name, block, hours, values)
-            faulty = faulty | failed
-            flag(Flag.of(Cause.CELL, name), failed)
-            flag(Flag.of(Cause.WARM_UP, name), _warming_up(state, name, block, ~np.isnan(values)))
-        sound[name] = np.where(faulty, np.nan, values)
-
-    for second in [name for name in doubted if name.endswith(SECOND_CHANNEL) and FIELDS[name].kind == "pm"]:
-        first = second.removesuffix(SECOND_CHANNEL)
-        missing = np.full(block.shape, np.nan)
-        merged, blamed = merge_channels(state, first, sound.get(first, missing), sound[second])
-        sound[first] = sound[second] = merged
-        either = np.fmax(doubted.get(first, missing), doubted[second])
-        doubted[first] = doubted[second] = np.where(np.isnan(merged), either, merged)
-        for name, raised in zip((first, second), blamed, strict=True):
-            flag(Flag.of(Cause.CHANNEL, name), raised)
-
-    for name, values in doubted.items():
-        if FIELDS[name].kind == "pm" and not name.endswith(SECOND_CHANNEL):
-            top = SATURATION_ATMOSPHERIC if name.endswith("_atm") else SATURATION
-            flag(Flag.of(Cause.SATURATED, name), (values >= top) | (values == SDS011_CEILING))
-            if "rh_pct" in sound:
-                flag(Flag.of(Cause.FOG), (sound["rh_pct"] >= FOG_RH) & (values >= 0))
-    return Checked(replace(block, fields=sound, flags=flags), doubted)
+    """A field that the state knows is checked even while it is absent, so that its history moves on."""
+    known = [key.subject for key in state.marks if key.owner is Owner.SENSOR]
+    absent = {name: np.full(block.shape, np.nan) for name in known if name not in block.fields}
+    checked = Checked(replace(block, fields=block.fields | absent, flags=dict(block.flags)), {})
+    for name in [name for name in checked.block.fields if name in FIELDS]:
+        _check_field(state, checked, name)
+    pm_fields = [name for name in checked.possible if FIELDS[name].kind == "pm"]
+    for name in pm_fields:
+        if name.endswith(SECOND_CHANNEL):
+            _merge_with_first_channel(state, checked, name)
+    for name in dict.fromkeys(name.removesuffix(SECOND_CHANNEL) for name in pm_fields):
+        _check_optics(checked, name)
+    return checked
 
 
-def _stuck(hours: History, values: Floats, rules: tuple[Flat, ...]) -> Mask:
-    stuck = np.zeros(values.shape, bool)
-    for rule in rules:
-        key = f"{hours.key}/flat{rule.hours}"
-        level = hours.judged(f"level{rule.hours}", partial(_flat_level, hours, rule))
-        if np.isnan(level).all() and not (hours.state.array(key) == 1).any():
-            continue
-        begins = np.abs(values - level) <= rule.absolute + rule.relative * level
-        pinned_at = hours.state.hold(f"{key}/at", begins, level)[1]
-        # A pinned sensor still wobbles, so the flag stays until the signal has really moved.
-        ends = np.abs(values - pinned_at) > 2 * rule.absolute + 20 * rule.relative * pinned_at
-        stuck |= hours.state.latch(key, begins, ends)
-    return stuck & ~np.isnan(values)
+def _check_field(state: State, checked: Checked, name: str) -> None:
+    block, kind = checked.block, FIELDS[name].kind
+    out_of_range = impossible(name, block.fields[name])
+    values = np.where(out_of_range, np.nan, block.fields[name])
+    checked.raise_flag(Cause.RANGE, name, out_of_range)
+
+    hours = History(state, StateKey(Owner.SENSOR, name, "checks"), block.time, values, HOUR, stuck.hours_needed(kind))
+    faults = {Cause.STUCK: stuck.stuck(kind, hours, values)}
+    if name == AMBIENT_HUMIDITY:  # it is worked out from `rh_pct`, and rests at 100 in wet weather
+        faults = {}
+    if kind == "cell":
+        faults[Cause.CELL] = failed_cell(name, block.time, hours, values)
+        checked.raise_flag(Cause.WARM_UP, name, warming_up(state, name, block, values))
+    if kind in ("temperature", "humidity"):
+        faults[Cause.IMPLAUSIBLE] = weather.implausible(state, name, kind, block, values)
+
+    checked.possible[name] = values
+    for cause, raised in faults.items():
+        checked.raise_flag(cause, name, raised)
+        values = np.where(raised, np.nan, values)
+    block.fields[name] = values
 
 
-def _flat_level(hours: History, rule: Flat) -> Floats:
-    """The signal's level where the closed hours were flat, else NaN. The current window is the rule's last hour."""
-    runs = sliding_window_view(hours.recent(rule.hours - 1), rule.hours - 1, axis=1)
-    low, high = runs.min(axis=2), runs.max(axis=2)
-    flat = (high - low <= rule.absolute + rule.relative * high) & (low >= rule.from_level)
-    return np.where(flat, (low + high) / 2, np.nan)
+def _merge_with_first_channel(state: State, checked: Checked, second: str) -> None:
+    healthy, possible, first = checked.block.fields, checked.possible, other_channel(second)
+    missing = np.full(checked.block.shape, np.nan)
+    merged = merge_channels(state, first, checked.block.time, healthy.get(first, missing), healthy[second])
+    either = np.fmax(possible.get(first, missing), possible[second])
+    healthy[first] = healthy[second] = merged.values
+    possible[first] = possible[second] = np.where(np.isnan(merged.values), either, merged.values)
+    checked.dismissed[first] = merged.dismissed
+    checked.raise_flag(Cause.CHANNEL, first, merged.blames_a)
+    checked.raise_flag(Cause.CHANNEL, second, merged.blames_b)
 
 
-def _warming_up(state: State, name: str, block: Block, present: Mask) -> Mask:
-    """A node does not say when it was switched on, so a long silence stands for that."""
-    last_heard = state.hold(f"checks/{name}/heard", present, block.time)[0]
-    returned = present & ~(block.time - last_heard - block.duration[:, None] < SILENCE_LIKE_POWER_OFF)
-    warming: Mask = present & (state.since(f"checks/{name}/returned", returned, block.time) < CELL_WARM_UP)
-    return warming
+def _check_optics(checked: Checked, name: str) -> None:
+    healthy, values = checked.block.fields, checked.possible[name]
+    checked.raise_flag(Cause.SATURATED, name, optical.saturated(name, values))
+    for humidity in ("rh_pct", AMBIENT_HUMIDITY):
+        if humidity in healthy:
+            checked.raise_flag(Cause.FOG, "", optical.foggy(healthy[humidity], values))

@@ -1,1 +1,1 @@
-"""Keeps a calibration true with a reference that arrives late. All but `methods` and `stacking` is part of the core."""
+"""Keeps a calibration true with reference values that arrive late, from a station beside the node or across town."""

@@ -1,176 +1,303 @@
-"""Repair as the core runs it: each hour the lanes learn, and each window is corrected. `trials` adds the daily part."""
+"""Repair as the core runs it, for all nodes: corrections for each block, and refits at each midnight."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from firmware_bridge.block import Floats, Ints, Mask
+from firmware_bridge.block import Block, Floats, Ints, Mask
 from firmware_bridge.fields import senses
-from firmware_bridge.flags import Flag
-from firmware_bridge.times import EVER, HOUR
+from firmware_bridge.flags import Cause, Effect
+from firmware_bridge.times import DAY, HOUR, Time
+from firmware_bridge.validity import affected
 from models.calibration.folder import Calibration
 from models.calibration.registry import NodeTarget, Registry
-from models.deployment import sensors_behind
-from models.estimates import INTERVAL_STDS
+from models.deployment import NodeProfile, sensors_behind
+from models.estimates import Correction, Estimates
+from models.events import Event, changes
 from models.features import Features
-from models.inference import Answers, infer
-from models.qc.checks import Checked
-from models.repair.online.corrector import Corrected, Lane
-from models.repair.online.terms import BASE, layout
-from models.repair.reference import Stations
-from models.repair.refit.trial import Track
+from models.repair.correcting import NodeCorrection, Repaired
+from models.repair.node_repair import NodeRepair
+from models.repair.online.corrector import NodeWindows
+from models.repair.online.hourly_log import OPEN_DAYS
+from models.repair.online.signals import CALIBRATED, read_signals
+from models.repair.reference import ReferenceHours
+from models.repair.refit.scheduler import Scheduler
+from models.repair.refit.trial import Challenger, Promotion, RefitRequest
 from models.repair.rules import RepairRules
+from models.repair.standing import RepairState, Standing
+from models.state import Owner, State, StateKey
 
-SPOILS = ("warm_up", "saturated", "fault_stuck", "fault_cell")
+FIT_TIME = HOUR  # a challenger's trial begins this long after the request, so that a replay's begins as the daemon's
+
+_FLAG_OF = {
+    RepairState.DIVERGED: Cause.REPAIR_HALTED,
+    RepairState.JUMPED: Cause.REPAIR_HALTED,
+    RepairState.SILENT: Cause.REFERENCE_SILENT,
+    RepairState.SHIFTED: Cause.REFERENCE_SHIFTED,
+    RepairState.INDOORS: Cause.SEEMS_INDOORS,
+    RepairState.DEAD: Cause.DEAD,
+}
+
+
+class Served(NamedTuple):
+    """One target's values before repair, as [node, window]."""
+
+    value: Floats
+    half_width: Floats
+    served: Ints  # indexes `calibrations`; -1 for none
+    calibrations: list[Calibration]
 
 
 @dataclass(frozen=True)
 class Repairs:
-    """One target's results as [node, window]."""
+    """The same after repair."""
 
     value: Floats
-    reach: Floats
-    corrected: Mask
-    biased: Ints  # 1 for too high, -1 for too low
-    halted: Mask
-    from_afar: Mask
+    half_width: Floats
+    correction: Ints
+    bias: Ints  # 1 for too high, -1 for too low
+    flags: dict[Cause, Mask] = field(default_factory=dict)
+
+    def take(self, row: int, columns: Ints, repaired: Repaired, is_drift: bool) -> None:
+        self.value[row, columns] = repaired.value
+        self.half_width[row, columns] = repaired.half_width
+        self.correction[row, columns] = repaired.correction
+        self.bias[row, columns] = np.array([finding.bias for finding in repaired.findings])[repaired.finding_index]
+        for index, finding in enumerate(repaired.findings):
+            if finding.problem:
+                self._raise(_FLAG_OF[finding.problem], row, columns[repaired.finding_index == index])
+        if is_drift:
+            self._raise(Cause.REMOTE_REPAIR, row, columns[repaired.correction == Correction.NEARBY])
+
+    def _raise(self, cause: Cause, row: int, columns: Ints) -> None:
+        if cause not in self.flags:
+            self.flags[cause] = np.zeros(self.value.shape, bool)
+        self.flags[cause][row, columns] = True
 
 
 class Repairer:
     def __init__(self, registry: Registry, rules: RepairRules) -> None:
-        self.registry, self.rules, self.stations = registry, rules, Stations()
-        self.tracks: dict[NodeTarget, Track] = {}
-        self.rivals: dict[NodeTarget, Calibration] = {}
+        self.reference = ReferenceHours()
+        self.learnt: dict[NodeTarget, NodeRepair] = {}
+        self._registry = registry
+        self._rules = rules
+        self._has_stations = False
+        self._day = 0
 
-    def has_work(self, nodes: list[str]) -> bool:
-        return self.rules.mode != "off" and (bool(self.tracks) or any(self.registry.profile(n).station for n in nodes))
-
-    def follow_log(self) -> None:
-        """Call it when the library has new profiles or chains."""
-        for (node, target), track in list(self.tracks.items()):
-            if (node, target) not in self.registry.chains or track.sensors_since != self._sensors_since(node, target):
-                del self.tracks[node, target]
+    def follow_registry(self, nodes: Sequence[str]) -> None:
+        """Call it when the registry has new profiles or fallbacks."""
+        registry = self._registry
+        self._has_stations = any(registry.profile(node).stations for node in nodes)
+        for (node, target), repair in list(self.learnt.items()):
+            if (node, target) not in registry.fallbacks:
                 continue
-            track.follow(self.registry.stints(node))
-            if track.serving and not self.calibration(node, track.serving):
-                returning = track.rival if track.rival and self.calibration(node, track.rival) else None
-                track.serving, track.rival, track.best_seen = returning, None, None
-            rival = self.rivals.get((node, target))
-            if track.rival and (not rival or rival.id != track.rival.calibration):
-                track.rival = None
+            if repair.sensors_since != self._sensors_since(node, target):
+                del self.learnt[node, target]
+                continue
+            repair.follow_log(registry.stays(node), registry.profile(node).moved)
+            challenger, first = repair.trial.challenger, registry.first(node, target)
+            # The operator has put the former champion back, or has installed a calibration during the trial.
+            if challenger and first and self._is_displaced(node, challenger, first):
+                repair.trial.challenger = None
+            self._drop_unused_correctors(node, target, repair)
 
-    def calibration(self, node: str, lane: Lane) -> Calibration | None:
-        return next((c for c in self.registry.chains[node, lane.target] if c.id == lane.calibration), None)
+    def has_daily_work(self, block: Block) -> bool:
+        """Whether a midnight within this block can bring a request or a promotion."""
+        return may_refit(self._registry, self._rules, block, self.reference.targets) or any(
+            repair.trial.challenger for repair in self.learnt.values()
+        )
 
-    def reach_hour(self, node: str, track: Track, hour: int) -> None:
-        """Close the open hour, and learn from all that is known as the new one begins."""
-        if hour < track.hour:
-            track.fall_behind(hour)
-        if hour <= track.hour:
-            return
-        track.hour, track.behind = hour, [0, 0]
-        reference, lengths = self.stations.seen_from(track.stints, track.target, hour, remote=False)
-        for lane in track.lanes:
-            lane.advance(hour)
-            calibration = self.calibration(node, lane) or self.rivals.get((node, track.target))
-            validated = calibration.manifest.scores.get("mae") if calibration else None
-            lane.compare(reference, lengths, validated, self.rules.learns_lightly)
-        if track.best_seen and track.serving and track.best_seen != track.serving.calibration:
-            track.serve(track.best_seen)
-        track.best_seen = None
+    def begin_day(self, time: Time) -> tuple[list[RefitRequest], list[Promotion]]:
+        """Call it before each piece. It acts once a day."""
+        requests, promotions = [], []
+        day = time // DAY
+        if day != self._day:
+            self._day = day
+            self.reference.forget_before(day - OPEN_DAYS)
+        for (node, target), repair in self.learnt.items():
+            if repair.day == day or (node, target) not in self._registry.fallbacks:
+                continue
+            is_later, repair.day = day > repair.day, day
+            if not self._rules.refits:
+                repair.trial.challenger = None
+            elif is_later:
+                scheduler = Scheduler(self._registry, node, target, repair)
+                if promotion := scheduler.end_trial(time):
+                    promotions.append(promotion)
+                if request := scheduler.request(self._rules.policy, self.reference, time):
+                    requests.append(request)
+            self._drop_unused_correctors(node, target, repair)
+        return requests, promotions
+
+    def add_challenger(self, request: RefitRequest, calibration: Calibration | None) -> bool:
+        repair = self.learnt.get((request.node, request.target))
+        if not repair or repair.trial.challenger or repair.sensors_since != request.since:
+            return False  # the sensor was replaced while the fit was being made
+        repair.trial.alert = None
+        repair.trial.fresh_hours = 0
+        if calibration:
+            repair.trial.challenger = Challenger(calibration, (request.time + FIT_TIME) // HOUR)
+        return calibration is not None
+
+    @property
+    def watches_shifts(self) -> bool:
+        return self._rules.policy.watches_shifts
+
+    def note_shifts(self, target: str, nodes: Sequence[str], distances: Floats) -> None:
+        for node, distance in zip(nodes, distances.tolist(), strict=True):
+            if (node, target) in self.learnt:
+                self.learnt[node, target].trial.shift_distance = distance
+
+    @property
+    def on_trial(self) -> list[Calibration]:
+        challengers = (repair.trial.challenger for repair in self.learnt.values())
+        return [challenger.calibration for challenger in challengers if challenger]
+
+    def challengers(self, target: str, nodes: Sequence[str]) -> Iterator[tuple[int, Challenger]]:
+        """With the rows of their nodes."""
+        for row, node in enumerate(nodes if self.learnt else ()):
+            repair = self.learnt.get((node, target))
+            if repair and repair.trial.challenger:
+                yield row, repair.trial.challenger
 
     def correct(
-        self, target: str, answers: Answers, checked: Checked, features: Features, sensed: Mask, served: Corrected
+        self,
+        target: str,
+        features: Features,
+        sensed: Mask,
+        served: Served,
+        challengers: Served | None,
     ) -> Repairs:
-        block, shape = features.block, sensed.shape
-        corrected, halted, from_afar = np.zeros((3, *shape), bool)
-        repairs = Repairs(served.value.copy(), served.reach.copy(), corrected, np.zeros(shape, int), halted, from_afar)
-        signals, sound = layout(target).signals(features), ~_spoilt(target, block.flags, shape)
-        rivals = self._rival_values(target, checked, features, sensed)
-        ids = np.array([*(calibration.id for calibration in answers.calibrations), ""])
-        plain, fine = self.rules.method == "moments", sensed & (block.duration <= HOUR)[:, None]
-        for hour, run in _hours(block.time):  # outermost, because the stations' values become known in this order
-            for row, node in enumerate(block.nodes):
-                if not (track := self._track(node, target, hour, bool(fine[row, run].any()))):
-                    continue
-                self.reach_hour(node, track, hour)
-                profile, answering = self.registry.profile(node), ids[answers.served[row, run]]
-                beside = bool(profile.station) and not profile.remote
-                self._note_answers(node, track, answering.tolist())
-                for lane in track.lanes:
-                    serves = lane is track.serving
-                    given = Corrected(served.value[row], served.reach[row]) if serves else rivals.get(row)
-                    if not given:
-                        continue
-                    used = answering == lane.calibration if serves else ~np.isnan(given.value[run])
-                    if not (columns := run.start + np.flatnonzero(used)).size:
+        block = features.block
+        correction, bias = np.zeros((2, *block.shape), int)
+        repairs = Repairs(served.value.copy(), served.half_width.copy(), correction, bias)
+        if self._rules.mode == "off" or not (self._has_stations or self.learnt):
+            return repairs
+        signals = read_signals(target, features)
+        is_healthy = ~affected(block, target, Effect.SPOILS_LEARNING)
+
+        for row, node in enumerate(block.nodes):
+            if block.duration[row] > HOUR or not (repair := self._repair_of(node, target, block.time[sensed[row]])):
+                continue
+            correction_of_node = NodeCorrection(
+                target, repair, self._registry.profile(node), self.reference, self._rules
+            )
+            for source in filter(None, (served, challengers)):
+                for calibration, columns in _by_day_and_calibration(block.time, source, row):
+                    if source is challengers and self._has_answered(calibration, served, row, columns):
                         continue
                     inputs = signals[row, columns]
-                    inputs[:, BASE] = given.value[columns]
-                    share = block.duration[row] / HOUR
-                    result = lane.correct(
-                        inputs, given.reach[columns], sound[row, columns] & (hour == track.hour), share, beside, plain
-                    )
-                    if serves:
-                        repairs.value[row, columns], repairs.reach[row, columns] = result
-                        corrected[row, columns], from_afar[row, columns] = lane.is_correcting, bool(lane.remote.gain)
-                        repairs.biased[row, columns] = lane.biased * beside
-                        halted[row, columns] = lane.halted if beside else lane.remote.halted
+                    inputs[:, CALIBRATED] = source.value[row, columns]
+                    half_width = source.half_width[row, columns]
+                    duration = int(block.duration[row])
+                    windows = NodeWindows(block.time[columns], duration, inputs, half_width, is_healthy[row, columns])
+                    repaired = correction_of_node.correct(calibration, windows)
+                    if source is served:
+                        nearby = repair.nearby.get(calibration.id)
+                        repairs.take(row, columns, repaired, is_drift=bool(nearby and nearby.model.only_clear_drift))
         return repairs
 
-    def _track(self, node: str, target: str, hour: int, may_start: bool) -> Track | None:
-        if may_start and (node, target) not in self.tracks and self.registry.profile(node).station:
-            stints = self.registry.stints(node)
-            self.tracks[node, target] = Track(
-                target, hour, hour, self._sensors_since(node, target), stints, day=hour // 24
-            )
-        return self.tracks.get((node, target))
+    def announcements(self, state: State, target: str, block: Block, estimates: Estimates) -> Iterator[Event]:
+        """Of changes to the first in line, not to whichever answered: a passing fallback has its own flag and event."""
+        firsts = [self._registry.first(node, target) for node in block.nodes]
+        ids = np.broadcast_to([[int(first.id, 16) if first else 0] for first in firsts], block.shape)
+        key = StateKey(Owner.ANNOUNCED, target, "calibration")
+        for row, column, _ in changes(state, key, estimates.sensed, ids, at_first=np.nan):
+            if not (first := firsts[row]):
+                continue
+            node, cause, reason = block.nodes[row], "calibration_changed", ""
+            repair = self.learnt.get((node, target))
+            if repair and repair.trial.unannounced:
+                (cause, reason), repair.trial.unannounced = repair.trial.unannounced, None
+            sentences = [
+                f"Calibration {first.id} ({first.manifest.basis}) now serves {target}.",
+                reason,
+                "Nothing to do.",
+            ]
+            message = " ".join(filter(None, sentences))
+            yield Event(int(block.time[column]), node, "calibration", "changed", cause, target, message)
 
-    def _sensors_since(self, node: str, target: str) -> int:
-        replaced = self.registry.profile(node).replaced
-        return max(replaced.get(sensor, -EVER) for sensor in sensors_behind(target))
+    def standings(self) -> dict[NodeTarget, Standing]:
+        registry, is_frozen = self._registry, self._rules.mode == "frozen"
+        return {
+            (node, target): standing_of(repair, registry.profile(node), registry.fallbacks[node, target], is_frozen)
+            for (node, target), repair in self.learnt.items()
+            if (node, target) in registry.fallbacks
+        }
 
-    def _note_answers(self, node: str, track: Track, answering: list[str]) -> None:
-        """The serving lane belongs to the foremost calibration that answers at all; a passing fallback has none."""
-        if not (seen := [name for name in dict.fromkeys(answering) if name]):
+    def _repair_of(self, node: str, target: str, sensed_times: Ints) -> NodeRepair | None:
+        profile = self._registry.profile(node)
+        if (node, target) not in self.learnt and profile.stations and sensed_times.size:
+            hour = int(sensed_times[0]) // HOUR
+            since, stays = self._sensors_since(node, target), self._registry.stays(node)
+            self.learnt[node, target] = NodeRepair(hour, since, stays, hour // 24, profile.moved)
+        return self.learnt.get((node, target))
+
+    def _sensors_since(self, node: str, target: str) -> Time:
+        return self._registry.profile(node).newest_sensor_since(sensors_behind(target))
+
+    def _is_displaced(self, node: str, challenger: Challenger, first: Calibration) -> bool:
+        if challenger.is_former_champion:
+            return not self._registry.is_promoted(node, first)
+        return not self._rules.policy.considers(first)
+
+    def _drop_unused_correctors(self, node: str, target: str, repair: NodeRepair) -> None:
+        """While a calibration's folder cannot be read, what was learnt for it waits for its return."""
+        if (node, target) in self._registry.problems:
             return
-        if not track.serving:
-            track.serve(seen[0])
-        known = {*seen, track.best_seen, track.serving and track.serving.calibration}
-        track.best_seen = next(c.id for c in self.registry.chains[node, track.target] if c.id in known)
+        in_use = [calibration.id for calibration in self._registry.fallbacks[node, target]]
+        if repair.trial.challenger:
+            in_use.append(repair.trial.challenger.calibration.id)
+        repair.keep_only(in_use)
 
-    def _rival_values(self, target: str, checked: Checked, features: Features, sensed: Mask) -> dict[int, Corrected]:
-        """As they would be served, but for Algorithm 1's memory."""
-        keys = enumerate((node, target) for node in features.block.nodes)
-        chain = [
-            (self.rivals[key], np.array([row])) for row, key in keys if key in self.tracks and self.tracks[key].rival
-        ]
-        if not chain:
-            return {}
-        answers, values = infer(target, chain, checked, features, sensed), {}
-        for calibration, (row,) in chain:
-            (low, high), key = calibration.manifest.key.seen, answers.key[row]
-            by_black = np.abs(answers.black[row] - answers.white[row]) <= calibration.manifest.residual_limit
-            by_black &= (key >= low) & (key <= high)
-            std = np.where(by_black, answers.black_std[row], answers.white_std[row])
-            values[int(row)] = Corrected(
-                np.where(by_black, answers.black[row], answers.white[row]), INTERVAL_STDS * std
-            )
-        return values
+    @staticmethod
+    def _has_answered(calibration: Calibration, served: Served, row: int, columns: Ints) -> bool:
+        """A former champion is a fallback too, and its corrector must see each window once."""
+        ids = [served.calibrations[index].id for index in np.unique(served.served[row, columns]) if index >= 0]
+        return calibration.id in ids
 
 
-def _hours(time: Ints) -> Iterator[tuple[int, slice]]:
-    hours = time // HOUR
-    edges = [0, *(np.flatnonzero(np.diff(hours)) + 1).tolist(), len(time)]
-    return ((int(hours[start]), slice(start, end)) for start, end in pairwise(edges))
+def may_refit(registry: Registry, rules: RepairRules, block: Block, reference_targets: set[str]) -> bool:
+    """Whether the policy would consider a refit for any of the block's nodes."""
+    if not rules.refits:
+        return False
+    targets = [target for target in reference_targets if any(senses(target, name) for name in block.fields)]
+    nodes = [node for node in block.nodes if any(not stay.is_near for stay in registry.stays(node))]
+    return any(rules.policy.considers(registry.first(node, target)) for node in nodes for target in targets)
 
 
-def _spoilt(target: str, flags: dict[Flag, Mask], shape: tuple[int, ...]) -> Mask:
-    spoilt = np.zeros(shape, bool)
-    for name, raised in flags.items():
-        cause, _, subject = name.partition(":")
-        if cause in SPOILS and senses(target, subject):
-            spoilt |= raised
-    return spoilt
+def standing_of(
+    repair: NodeRepair, profile: NodeProfile, fallbacks: Sequence[Calibration], is_frozen: bool = False
+) -> Standing:
+    """That of the foremost calibration that has answered."""
+    stations = profile.stations
+    kinds = (repair.beside, repair.nearby) if profile.beside else (repair.nearby, repair.beside)
+    corrector = next((kind[each.id] for each in fallbacks for kind in kinds if each.id in kind), None)
+    if not corrector:
+        return Standing(RepairState.WAITING, stations, 0, 0.0)
+    problem, change = corrector.progress.finding.problem, corrector.mean_change
+    if not stations:
+        state = RepairState.KEPT
+    elif problem:
+        state = problem
+    elif is_frozen:
+        state = RepairState.FROZEN
+    elif not corrector.is_ready:
+        state = RepairState.WAITING
+    elif corrector.model.only_clear_drift and not change:
+        state = RepairState.AGREES
+    else:
+        state = RepairState.CORRECTING
+    return Standing(state, stations, corrector.learner.live.count, change)
+
+
+def _by_day_and_calibration(time: Ints, source: Served, row: int) -> Iterator[tuple[Calibration, Ints]]:
+    """The columns that each calibration answered for that node, day by day."""
+    for index, calibration in enumerate(source.calibrations):
+        columns = np.flatnonzero(source.served[row] == index)
+        if columns.size:
+            edges = [0, *(np.flatnonzero(np.diff(time[columns] // DAY)) + 1).tolist(), len(columns)]
+            yield from ((calibration, columns[start:end]) for start, end in pairwise(edges))

@@ -1,25 +1,25 @@
-"""What a caller may choose about repair. `--help` reads this file, so it must not import numpy."""
+"""What a caller may choose about repair."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
-WINDOW_METHODS = ("last", "mixed", "next")
-PAPER_METHODS = (*WINDOW_METHODS, "general", "weighted", "stacking")
-METHODS = ("default", *PAPER_METHODS, "moments")
-TRIGGER_DISTANCE = 0.3
+from models.repair.online.corrector import OnlineCorrector
+from models.repair.refit.policy import RefitPolicy
+
+RepairMode = Literal["on", "light", "frozen", "off"]
 
 
 @dataclass(frozen=True)
 class RepairRules:
-    mode: Literal["on", "light", "frozen", "off"] = "on"  # frozen still watches, and keeps what it has learnt
-    method: str = METHODS[0]
-    trigger: Literal["schedule", "shift"] = "schedule"
-    distance: float = TRIGGER_DISTANCE  # Kolmogorov-Smirnov, on the temperature or the prediction
+    mode: RepairMode = "on"  # frozen still watches, and keeps what it has learnt
+    policy: RefitPolicy = field(default_factory=RefitPolicy)
+    learns_online: bool = True
+    nearby_corrector: type[OnlineCorrector] = OnlineCorrector
 
     @property
-    def learns_lightly(self) -> bool:
-        return self.mode in ("on", "light") and self.method == "default"
+    def learns(self) -> bool:
+        return self.mode in ("on", "light") and self.learns_online
 
     @property
     def refits(self) -> bool:
-        return self.mode == "on" and self.method != "moments"
+        return self.mode == "on"

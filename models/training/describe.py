@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from firmware_bridge.block import Floats, Mask
-from firmware_bridge.times import SECOND, format_time
+from firmware_bridge.times import SECOND, Duration, format_time
 from models.calibration.manifest import PREDICTION, KeyInput
 from models.estimates import INTERVAL_STDS
 from models.evaluation import metrics
+from models.state import Owner, State, StateKey
+from models.switch import hands_over
 from models.training.data.table import Examples
 from models.training.spread import Spread
 
@@ -27,6 +29,7 @@ class HeldOut:
     own: Mask  # not borrowed
     beyond: Mask  # where the key had left what those boxes had seen
     leeway: float
+    averaging: Duration
 
     @property
     def residual_limit(self) -> float:
@@ -38,42 +41,53 @@ class HeldOut:
         # A node that was there only at the start is judged on what its neighbours lent it.
         judged = self.own if self.own.sum() >= LEAST_JUDGED else np.ones(len(self.y), bool)
         y, white, black = self.y[judged], self.white[judged], self.black[judged]
-        served = np.where(self.beyond[judged] | (np.abs(black - white) > self.residual_limit), white, black).clip(0)
-        # Coverage of the errors that sized an interval could not fail, so size it on the earlier half alone.
-        half = len(y) // 2
-        reach = INTERVAL_STDS * Spread.sized(target, y[:half], served[:half]).at(served[half:])
+        served = np.where(self._by_white()[judged], white, black).clip(0)
         scores = {
             "mae": metrics.mae(y, served),
             "rmse": metrics.rmse(y, served),
             "bias": metrics.bias(y, served),
             "r": metrics.correlation(y, served),
-            "coverage": metrics.coverage(y[half:], served[half:] - reach, served[half:] + reach) / 100,
+            "coverage": later_coverage(target, y, served),
             "white_mae": metrics.mae(y, white.clip(0)),
             "black_mae": metrics.mae(y, black.clip(0)),
             "examples": len(y),
         }
         return {name: round(score, 3) for name, score in scores.items() if np.isfinite(score)}
 
+    def _by_white(self) -> Mask:
+        residual = (self.black - self.white) / self.residual_limit
+        time = np.arange(len(self.y)) * self.averaging
+        key = StateKey(Owner.MONITOR, "", "switch")
+        by_white: Mask = hands_over(State(["node"]), key, time, residual[None], self.beyond[None])[0]
+        return by_white
 
-def seen_range(table: Examples, reach: float) -> tuple[float, float]:
+
+def later_coverage(target: str, y: Floats, served: Floats) -> float:
+    """Coverage of the errors that sized an interval could not fail, so it is sized on the earlier half alone."""
+    half = len(y) // 2
+    half_width = INTERVAL_STDS * Spread.sized(target, y[:half], served[:half]).at(served[half:])
+    return metrics.coverage(y[half:], served[half:] - half_width, served[half:] + half_width) / 100
+
+
+def seen_range(examples: Examples, margin_share: float) -> tuple[float, float]:
     """Holds the means with a margin, and the noise of single windows, but not the odd spike among them."""
-    means = table.x[table.key]
-    margin = reach * np.ptp(means)
-    low = min(means.min() - margin, np.percentile(table.lowest, 2) - margin / 2)
-    return float(low), float(max(means.max() + margin, np.percentile(table.highest, 98) + margin / 2))
+    means = examples.x[examples.key]
+    margin = margin_share * np.ptp(means)
+    low = min(means.min() - margin, np.percentile(examples.lowest, 2) - margin / 2)
+    return float(low), float(max(means.max() + margin, np.percentile(examples.highest, 98) + margin / 2))
 
 
-def training_facts(table: Examples, fields: list[str], predicted: Floats, reach: float) -> dict[str, Any]:
+def training_facts(examples: Examples, fields: list[str], predicted: Floats, margin_share: float) -> dict[str, Any]:
     """The manifest's entries that come from the training data."""
-    quantiles = {name: _percentiles(table.x[name]) for name in fields}
+    quantiles = {name: _percentiles(examples.x[name]) for name in fields}
     return {
-        "target": table.target,
-        "key": KeyInput(field=table.key, seen=seen_range(table, reach), quantiles=quantiles[table.key]),
-        "averaging_s": table.averaging // SECOND,
+        "target": examples.target,
+        "key": KeyInput(field=examples.key, seen=seen_range(examples, margin_share), quantiles=quantiles[examples.key]),
+        "averaging_s": examples.averaging // SECOND,
         "quantiles": quantiles | {PREDICTION: _percentiles(predicted)},
-        "node": table.node,
-        "trained_from": format_time(int(table.time[0])),
-        "trained_until": format_time(int(table.time[-1]) + table.averaging),
+        "node": examples.node,
+        "trained_from": format_time(int(examples.time[0])),
+        "trained_until": format_time(int(examples.time[-1]) + examples.averaging),
     }
 
 

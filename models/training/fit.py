@@ -14,15 +14,14 @@ from models.calibration.manifest import Box, Manifest
 from models.training.data import overlap
 from models.training.data.borrowing import with_borrowed
 from models.training.data.cleaning import cleaned
-from models.training.data.examples import Chosen, periods_for, truth_for, without
-from models.training.data.examples import examples as build_examples
+from models.training.data.examples import Chosen, build_examples, periods_for, truth_for, without
 from models.training.data.inputs import plain_inputs
 from models.training.data.table import Examples
 from models.training.describe import HeldOut, seen_range, training_facts
 from models.training.estimators.kinds import WHITE_BOXES, BlackBox, black_box
 from models.training.estimators.model import Model
 from models.training.options import TrainOptions
-from models.training.spread import Spread, export
+from models.training.spread import GAIN_DRIFT, Spread, export
 
 WEAK_CORRELATION = 0.5  # below it, the calibration explains under a quarter of the reference's variance
 
@@ -35,7 +34,7 @@ def fit(nodes: Block, reference: Block, target: str, options: TrainOptions | Non
     """
     options = options or TrainOptions()
     problems: dict[str, str] = {}
-    of_all_nodes = checked_tables(nodes, reference, target, options, problems)
+    of_all_nodes = checked_examples(nodes, reference, target, options, problems)
     calibrations = {}
     for examples in of_all_nodes:
         with _recording_refusal(problems, examples.node):
@@ -47,7 +46,7 @@ def fit(nodes: Block, reference: Block, target: str, options: TrainOptions | Non
     return calibrations
 
 
-def checked_tables(
+def checked_examples(
     nodes: Block, reference: Block, target: str, options: TrainOptions, problems: dict[str, str]
 ) -> list[Examples]:
     """The examples of each node that passes the checks. Why another does not goes into `problems`."""
@@ -109,6 +108,7 @@ def calibrate(examples: Examples, options: TrainOptions) -> Calibration:
         white=Box(kind=options.white, sha256=sha256(white_graph), details=white.details),
         black=Box(kind=box.kind, sha256=sha256(black_graph), details=black.details),
         residual_limit=held_out.residual_limit,
+        gain_drift=GAIN_DRIFT,
         scores=held_out.scores(examples.target),
         note="The scores flatter the model if it was fitted on this period." if options.own_model else "",
         **training_facts(examples, fields, black.predict(examples), box.margin),
@@ -136,7 +136,7 @@ def _held_out(examples: Examples, fit_white: Callable[[Examples], Model], box: B
         black = box.fit(past).predict(future)
         parts.append((future.y, white, black, future.own, beyond))
     y, white, black, own, beyond = (np.concatenate(column) for column in zip(*parts, strict=True))
-    return HeldOut(y, white, black, own, beyond, box.leeway)
+    return HeldOut(y, white, black, own, beyond, box.leeway, examples.averaging)
 
 
 def _fields(nodes: Block, row: int) -> list[str]:

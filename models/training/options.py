@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from firmware_bridge.times import Time
+from firmware_bridge.times import Period
 
 if TYPE_CHECKING:  # `aqgate train --help` reads this file, and must not wait for numpy
     from firmware_bridge.block import Floats, Ints
@@ -23,7 +23,7 @@ class TrainOptions:
     inputs: Sequence[str] = ()  # fields; empty chooses them from the target
     calendar: "Calendar | None" = None  # adds the working-day input
     cells: Mapping[str, str] = field(default_factory=dict)  # by node: its NO₂ cell's type, where that is known
-    excluded: Mapping[str, Sequence[tuple[Time, Time]]] = field(default_factory=dict)  # by node: from, until
+    excluded: Mapping[str, Sequence[Period]] = field(default_factory=dict)  # by node
     weights: "Callable[[str, Ints], Floats] | None" = None  # given a node and its examples' starts; 0 drops one
     basis: Literal["colocation", "repaired"] = "colocation"
     check_lag: bool = True

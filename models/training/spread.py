@@ -12,6 +12,7 @@ import numpy as np
 from onnx import TensorProto
 
 from firmware_bridge.block import Floats
+from firmware_bridge.times import HOUR, Duration
 from models.estimates import INTERVAL_STDS
 from models.training.data.table import Examples
 from models.training.estimators.model import Model
@@ -20,8 +21,10 @@ from models.training.onnx.graph import Graph
 COVERAGE = 0.9  # of the published interval
 GROWING_SHARES = (0.2, 0.4, 0.6, 0.8)  # tried for the part of the spread at the mean that grows with the value
 # The weeks after a co-location differ from it more than its own weeks do from one another, and cells drift.
-LATER_WIDENS_PM = 1.15
-LATER_WIDENS_GAS = 1.35
+LATER_WIDENS_PM = 1.1
+LATER_WIDENS_GAS = 1.25
+GAIN_DRIFT = 0.2  # the core adds this to the spread as the calibration ages
+HOURS_WIDEN = 1.5  # errors of single hours, against those of the daily means that a daily reference shows
 LEAST_SHARE_OF_VALUE = 0.08  # a lucky validation must not promise more than such sensors can give
 LEAST_BASE = 0.01  # of the mean value, so that an interval never closes
 BEYOND_SHARE = 0.4  # of the part of a value that lies above every reference value in training
@@ -56,6 +59,11 @@ class Spread:
         to_std = later_widens / INTERVAL_STDS
         return cls(max(to_std * base, LEAST_BASE * level), max(to_std * share, LEAST_SHARE_OF_VALUE))
 
+    def for_hours(self, averaging: Duration) -> "Spread":
+        """Published intervals are for an hour. Between an hour and a day, errors shrink as a power of the time."""
+        factor = float(HOURS_WIDEN ** (np.log(max(averaging / HOUR, 1)) / np.log(24)))
+        return Spread(factor * self.base, factor * self.share)
+
     def at_least(self, other: "Spread") -> "Spread":
         return Spread(max(self.base, other.base), max(self.share, other.share))
 
@@ -66,6 +74,7 @@ class Spread:
 
 def export(model: Model, spread: Spread, examples: Examples) -> bytes:
     """The box as an ONNX graph with the outputs `mean` and `std`."""
+    spread = spread.for_hours(examples.averaging)
     graph = Graph()
     scaler = model.scaler
     scaled = scaler(graph)

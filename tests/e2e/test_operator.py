@@ -17,8 +17,8 @@ from gateway.daemon.recorder import Recorder
 from gateway.diagnostics.scan import serial_ports
 from tests.e2e.test_ble import ADDRESSES, LINE, Radio
 from tests.e2e.test_faults import own_calibration
-from tests.models.test_core import START, block_of, wavy
 from tests.support.rig import AIR
+from tests.support.windows import START, block_of, wavy
 
 FRAME = plantower.encode("pms5003", {"pm25_cf1": 60, "pm25_atm": 40, "count_0_3um": 900})
 
@@ -207,8 +207,8 @@ def test_a_default_calibration_can_be_rolled_back(history, aqgate, tmp_path):
 
 def test_catching_up_after_a_crash_does_not_backdate_a_new_calibration(history, tmp_path, caplog):
     own_calibration(5, "pm25_atm").save(tmp_path / "state/models/a/pm25")
-    journal = Archive(tmp_path / "state").records()
+    journal = Archive(tmp_path / "state").journal.entries()
     Recorder(load_settings(history[0]))
-    assert Archive(tmp_path / "state").records() == journal
+    assert Archive(tmp_path / "state").journal.entries() == journal
     Recorder(load_settings(history[0]).model_copy(update={"models_dir": tmp_path / "mistyped"}))
     assert "AQGATE_MODELS_DIR: there is no folder" in caplog.text

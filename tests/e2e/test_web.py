@@ -12,8 +12,8 @@ from gateway.config.environment import parse_settings
 from gateway.daemon.recorder import Recorder
 from gateway.store import queries
 from gateway.web import series
-from tests.models.test_core import block_of
 from tests.support.rig import AIR, free_port, program
+from tests.support.windows import block_of
 
 MARKUP = "<img src=x onerror=alert(1)>"
 

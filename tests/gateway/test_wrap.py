@@ -57,7 +57,7 @@ def test_a_model_that_pytorch_exported(wrap, tmp_path):
         torch.onnx.export(network, (torch.ones(1, 2),), tmp_path / "own.onnx", **arguments)
     wrap(None, *ORDER)
     inputs = {"pm25_cf1": np.array([20.0]), "rh_pct": np.array([60.0])}
-    assert Calibration.load(tmp_path / "a" / "pm25").predict(inputs)[2, 0] == pytest.approx(13)
+    assert Calibration.load(tmp_path / "a" / "pm25").predict(inputs).black[0] == pytest.approx(13)
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,10 @@ import pandas as pd
 from scipy.signal import lfilter
 
 from firmware_bridge.block import Block
-from firmware_bridge.fields import TARGETS
 from firmware_bridge.times import DAY, HOUR, parse_time
 from models.calibration.registry import Registry
 from models.core import Core
-from models.training.fit import checked_tables
+from models.training.fit import checked_examples
 from models.training.options import TrainOptions
 
 START = parse_time("2026-06-01")
@@ -64,16 +63,14 @@ def days(data, first, last):
     return data.between(START + int(first * DAY), START + int(last * DAY))
 
 
-def table_of(nodes, reference, target, options=None):
-    return checked_tables(nodes, reference, target, options or TrainOptions(), {})[0]
+def examples_of(nodes, reference, target, options=None):
+    return checked_examples(nodes, reference, target, options or TrainOptions(), {})[0]
 
 
 def serve(calibration, nodes):
     """The core's outcome, and its estimates of the calibration's target."""
-    target, registry = calibration.manifest.target, Registry(None)
-    registry.chains = {(node, t): [calibration] * (t == target) for node in nodes.nodes for t in TARGETS}
-    outcome = Core(registry).step(nodes)
-    return outcome, outcome.estimates[target]
+    outcome = Core(Registry.serving(dict.fromkeys(nodes.nodes, calibration))).step(nodes)
+    return outcome, outcome.estimates[calibration.manifest.target]
 
 
 def write(folder, nodes, reference):

@@ -8,12 +8,14 @@ import numpy as np
 
 from firmware_bridge.fields import TARGETS
 from firmware_bridge.times import DAY, HOUR
-from gateway.offline.replay import FileFeed, Repairing
+from gateway.offline.file_feed import FileFeed, FileRepair
+from gateway.pipeline import Pipeline
 from models.calibration.registry import Registry
-from models.core import Core
 from models.deployment import DeploymentLog
 from models.drift.states import STATES
+from models.outcome import Outcome
 from models.repair.rules import RepairRules
+from models.training.drift_paper.policy import rules_for
 from models.training.fit import fit
 from tests.support.colocation import START, changed, days, dust
 
@@ -36,37 +38,40 @@ def scaled(data, field, factor, first, last=10**4):
     return changed(data, **{field: data.fields[field] * np.where(within, factor, 1)})
 
 
-def start(tmp_path, reference, calibration=None, rules=LIGHT, log=(), remote=False, delay=HOUR):
-    if calibration and not (folder := tmp_path / "models" / "a" / calibration.manifest.target).exists():
-        calibration.save(folder)
-    registry = Registry(tmp_path / "models" if calibration else None, log=DeploymentLog(("a", entry) for entry in log))
-    repairing = Repairing(Core(registry, repair=rules), FileFeed(reference, delay, remote, rules))
-    repairing.place("a")
-    registry.load(["a"])
-    return repairing
+class Replaying:
+    """The pipeline with a file's feed, for one node called `a`."""
+
+    def __init__(self, registry, feed):
+        self.repair = FileRepair(feed, registry)
+        self.pipeline = Pipeline(registry, None, self.repair.rules, self.repair.refitter)
+        self.repair.place("a")
+
+    def learnt(self, target):
+        return self.pipeline.snapshot().repairs["a", target]
 
 
-def run(repairing, *blocks):
+def start(tmp_path, reference, calibration=None, rules=LIGHT, log=(), remote=False, delay=HOUR, method="default"):
+    models = tmp_path / "models"
+    if calibration and not (models / "a" / calibration.manifest.target).exists():
+        calibration.save(models / "a" / calibration.manifest.target)
+    registry = Registry(models if calibration else None, log=DeploymentLog(("a", entry) for entry in log))
+    if method != "default":
+        rules = rules_for("on", method, "schedule", None)
+    return Replaying(registry, FileFeed(reference, delay, remote, rules, method))
+
+
+def run(replaying, *blocks):
     """One node's windows as flat arrays."""
-    outcomes = []
-    for piece in (piece for block in blocks for piece in repairing.core.pieces(block)):
-        repairing.prepare(piece)
-        outcomes.append(repairing.core.step(piece))
-    estimates = [next(o.estimates[target] for target in TARGETS if target in o.estimates) for o in outcomes]
-
-    def joined(part):
-        return np.concatenate([part(each)[0] for each in estimates])
-
-    def flagged(name):
-        return np.concatenate([o.flags.get(name, np.zeros(o.block.shape, bool))[0] for o in outcomes])
-
+    outcome = Outcome.joined([part for block in blocks for part in replaying.repair.run(replaying.pipeline, block)])
+    estimates = next(outcome.estimates[target] for target in TARGETS if target in outcome.estimates)
     return SimpleNamespace(
-        **{name: joined(lambda e, name=name: getattr(e, name)) for name in ("value", "low", "high", "repair")},
-        time=np.concatenate([outcome.block.time for outcome in outcomes]),
-        cause=joined(lambda e: np.array([drift.cause for drift in STATES])[e.drift]),
-        served=joined(lambda e: np.array([*(c.id for c in e.calibrations), ""])[e.served]),
-        events=[event for outcome in outcomes for event in outcome.events],
-        flagged=flagged,
+        **{name: getattr(estimates, name)[0] for name in ("value", "low", "high", "repair", "correction")},
+        time=outcome.block.time,
+        cause=np.array([drift.cause for drift in STATES])[estimates.drift[0]],
+        served=np.array([*(calibration.id for calibration in estimates.calibrations), ""])[estimates.served[0]],
+        events=outcome.events,
+        standings=outcome.repair,
+        flagged=lambda name: outcome.flags.get(name, np.zeros(outcome.block.shape, bool))[0],
     )
 
 

@@ -1,157 +1,118 @@
-"""One target of one node under repair: the lane that serves, and at most one rival that runs unseen beside it.
+"""A challenger runs unseen beside the champion, and takes over only if it does better.
 
-A rival is a challenger on trial, or after a swap the former calibration, which comes back if it then does better.
-Both are judged as they would be published, on hours later than all that either was fitted to.
+After a promotion the former champion runs on unseen for a while, and returns if it then does better. Both are judged as
+they would be published, online correction included, on hours later than all that either was fitted to.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from firmware_bridge.block import Floats
-from firmware_bridge.times import HOUR
-from models.deployment import Period, Stay, covered
-from models.repair.online.corrector import GIVEN, REFERENCE, REMEMBERED_HOURS, SIGNAL, VALUE, Lane
-from models.repair.reference import KEPT_HOURS, Stations
+from firmware_bridge.times import HOUR, HourNumber, Period, Time
+from models.calibration.folder import Calibration
+from models.deployment import Stay
+from models.repair.online.corrector import OnlineCorrector
+from models.repair.online.hourly_log import OPEN_HOURS, PUBLISHED, REMEMBERED_HOURS, over_lengths
+from models.repair.standing import RepairState
 
-TRIAL_HOURS, FIRST_TRIAL_HOURS, LONGEST_TRIAL = 144, 48, 12 * 24
-WINS_AT, RETURNS_AT = 0.95, 0.95  # the rival's error over the serving one's
+LOOK_BACK = REMEMBERED_HOURS * HOUR  # of a refit
+TRIAL_HOURS = 144
+UNOPPOSED_TRIAL_HOURS = 48
 PROBATION_HOURS = 72
-STALE_CLOCK_HOURS = 48
+LONGEST_TRIAL_HOURS = 12 * 24
+LEAST_VALUES = 5
+WINS_AT = 0.95  # the challenger's error over the champion's
 BEATS_A_CONSTANT = 0.8
-FIRST_WAIT, WAIT, LONGEST_WAIT = 72, 7 * 24, 28 * 24  # hours with a reference value before a refit
+# Hours with a reference value before a refit. The wait doubles with each challenger that loses.
+WAIT = 7 * 24
+LONGEST_WAIT = 28 * 24
+
+
+@dataclass(frozen=True)
+class RefitRequest:
+    """All that a fit needs to know, besides the node's readings and the stations' values."""
+
+    node: str
+    target: str
+    time: Time
+    alert: Time  # when the refit became due
+    since: Time  # when the newest of the node's sensors was put in
+    reference_until: Time  # the core knew no later value
+    rejected: list[Period]  # in which the node and its station diverged
+    stays: list[Stay]
+    no2_cell: str | None
+
+
+class Promotion(NamedTuple):
+    node: str
+    time: Time
+    action: Literal["promoted", "rolled_back"]
+    calibration: Calibration
+    reason: str
+
+
+@dataclass(frozen=True)
+class Challenger:
+    calibration: Calibration
+    since: HourNumber
+    is_former_champion: bool = False
 
 
 class Verdict(NamedTuple):
-    outcome: Literal["promoted", "rolled_back", "dropped"]
+    wins: bool
     hours: int = 0
-    rival_error: float = np.nan
-    serving_error: float = np.nan  # without a calibration, that of the best constant
+    error: float = np.nan
+    error_to_beat: float = np.nan  # the champion's or, without one, the best constant's
 
 
 @dataclass
-class Track:
-    target: str
-    hour: int
-    first_hour: int
-    sensors_since: int
-    stints: list[Stay] = field(default_factory=list)
-    serving: Lane | None = None
-    rival: Lane | None = None
-    rival_since: int = 0
-    on_probation: bool = False
-    best_seen: str | None = None  # the foremost calibration that answered in the open hour
-    fitted_until: int = 0  # the hour after which reference values count towards the next refit
+class Trial:
+    challenger: Challenger | None = None
+    counted_until: HourNumber = 0  # reference values from this hour on have yet to count towards a refit
     fresh_hours: int = 0
     wait: int = WAIT
-    alert: int | None = None  # when the trigger fired, for a method that waits for more data
-    day: int = 0
-    behind: list[int] = field(default_factory=lambda: [0, 0])  # the last hour seen before `hour`, and how many were
-    news: list[str] = field(default_factory=list)  # the cause and reason of a swap that is yet to be announced
+    alert: HourNumber | None = None  # when a refit became due that has not been made yet
+    shift_distance: float = 0.0  # the Kolmogorov-Smirnov distance of the temperature or the prediction
+    unannounced: tuple[str, str] | None = None  # the cause and the reason of a promotion
 
-    @property
-    def lanes(self) -> list[Lane]:
-        return [lane for lane in (self.serving, self.rival) if lane]
+    def lose(self) -> None:
+        self.challenger = None
+        self.wait = min(2 * self.wait, LONGEST_WAIT)
 
-    def serve(self, calibration: str) -> None:
-        """Something other than a trial has changed the calibration."""
-        returning = self.rival if self.rival and self.rival.calibration == calibration else None
-        self.serving, self.rival = returning or Lane.start(self.target, calibration, self.hour), None
-        self.fresh_hours = 0
 
-    def challenge(self, calibration: str) -> None:
-        self.rival = Lane.start(self.target, calibration, self.hour, self.serving)
-        self.rival_since, self.on_probation = self.hour + 1, False
+def judge(
+    challenger: Challenger, its_own: OnlineCorrector | None, champions: OnlineCorrector | None, hour: HourNumber
+) -> Verdict | None:
+    """None while there is too little to go on."""
+    if its_own and its_own.progress.finding.problem is not RepairState.DIVERGED:
+        verdict = _compare(challenger, its_own, champions)
+        if verdict and verdict.wins:
+            return verdict
+    return Verdict(wins=False) if hour - challenger.since >= LONGEST_TRIAL_HOURS else None
 
-    def packed(self) -> "Track":
-        """For another gateway, which has neither this one's reference values nor its stations."""
-        if lane := self.serving:
-            lane.settled = lane.live
-            lane.hours[:], lane.halted = np.nan, False
-        return Track(self.target, self.hour, self.hour, self.sensors_since, serving=lane)
 
-    def fall_behind(self, hour: int) -> None:
-        """A gateway boots with a stale clock, so nothing changes at first. If it lasts, the former time was wrong."""
-        if hour != self.behind[0]:
-            self.behind = [hour, self.behind[1] + 1]
-        if self.behind[1] > STALE_CLOCK_HOURS:
-            for lane in self.lanes:
-                lane.reopen(hour)
-            self.hour, self.day, self.rival, self.alert = hour, hour // 24, None, None
-            self.first_hour, self.fitted_until = min(self.first_hour, hour), min(self.fitted_until, hour)
+def _compare(challenger: Challenger, its_own: OnlineCorrector, champions: OnlineCorrector | None) -> Verdict | None:
+    log = its_own.log
+    logs = [log, champions.log] if champions else [log]
+    if logs[-1].day != log.day:
+        return None  # one of the two has not been answering
+    # An hour that either of them followed was a real one.
+    reference = np.fmax.reduce([each.accepted for each in logs])
+    values = np.array([over_lengths(each.outputs[:, PUBLISHED], log.lengths) for each in logs])
+    is_later = log.first_hour + np.arange(OPEN_HOURS) >= challenger.since
+    used = is_later & ~np.isnan(reference + values.sum(axis=0))
+    hours = int(log.lengths[used].sum())
+    if challenger.is_former_champion:
+        least_hours = PROBATION_HOURS
+    else:
+        least_hours = TRIAL_HOURS if champions else UNOPPOSED_TRIAL_HOURS
+    if hours < least_hours or used.sum() < LEAST_VALUES:
+        return None
 
-    def follow(self, stints: list[Stay]) -> None:
-        """Take in a changed log. What was learnt from a stay that it no longer holds is forgotten."""
-        former, self.stints = self.stints, stints
-        past = self.first_hour * HOUR, self.hour * HOUR
-        if not self.on_probation and not covered(former, stints, *past, remote=False):
-            self.rival = None
-        for lane in self.lanes:
-            if not covered(former, stints, past[0], past[1] - KEPT_HOURS * HOUR, remote=False):
-                lane.forget()
-            if not covered(former, stints, *past, remote=True):
-                lane.remote.start_afresh(keep_step=False)
-
-    def follow_remote(self, stations: Stations, plain: bool) -> None:
-        here = [s for s in self.stints if s.remote and s.start <= self.hour * HOUR < s.end]
-        if not (lane := self.serving):
-            return
-        if not here or here[0].start > (lane.remote.day * 24 - 24) * HOUR:
-            lane.remote.start_afresh(keep_step=True)
-        if here:
-            station, lengths = stations.seen_from(here, self.target, self.hour, remote=True)
-            days = slice(24 - self.hour % 24, KEPT_HOURS - self.hour % 24)
-            station = np.where(lengths == 1, station, np.nan)[days].reshape(-1, 24)
-            signal, value = (lane.hours[days, column].reshape(-1, 24) for column in (SIGNAL, GIVEN))
-            if plain:
-                lane.remote.day = self.hour // 24
-                lane.remote.match_moments(signal, station)
-            else:
-                lane.remote.follow_steps(self.hour // 24, signal, value, station)
-
-    def count_fresh(self, stations: Stations) -> None:
-        reference, lengths = stations.seen_from(self.stints, self.target, self.hour, remote=False)
-        starts = np.arange(self.hour - KEPT_HOURS, self.hour)
-        fresh = ~np.isnan(reference) & (starts >= max(self.fitted_until, self.first_hour))
-        if fresh.any():
-            self.fresh_hours += int(lengths[fresh].sum())
-            self.fitted_until = int(starts[fresh][-1]) + 1
-
-    def rejected_periods(self) -> list[Period]:
-        if not self.serving:
-            return []
-        edges = np.flatnonzero(np.diff(self.serving.rejected, prepend=False, append=False))
-        times = ((self.hour - REMEMBERED_HOURS + edges) * HOUR).tolist()
-        return list(zip(times[::2], times[1::2], strict=True))
-
-    def judge(self, stations: Stations) -> Verdict | None:
-        """End the trial or the probation, if there is enough to go on."""
-        if not self.rival:
-            return None
-        verdict = self._verdict(self.rival, stations.seen_from(self.stints, self.target, self.hour, remote=False)[1])
-        if verdict and verdict.outcome != "dropped":
-            self.serving, self.rival = self.rival, self.serving if verdict.outcome == "promoted" else None
-            self.rival_since, self.on_probation = self.hour, True
-            self.wait = WAIT if verdict.outcome == "promoted" else LONGEST_WAIT
-        elif verdict:
-            self.rival, self.wait = None, min(2 * self.wait, LONGEST_WAIT)
-        return verdict
-
-    def _verdict(self, rival: Lane, lengths: Floats) -> Verdict | None:
-        # An hour that either lane followed was a real one.
-        reference = np.fmax.reduce([lane.hours[:, REFERENCE] for lane in self.lanes])
-        values = np.array([Lane.over(lane.hours[:, VALUE], lengths) for lane in self.lanes])
-        later = np.arange(self.hour - KEPT_HOURS, self.hour) >= self.rival_since
-        used = later & ~np.isnan(reference + values.sum(axis=0))
-        hours, reference = int(lengths[used].sum()), reference[used]
-        least = PROBATION_HOURS if self.on_probation else TRIAL_HOURS if self.serving else FIRST_TRIAL_HOURS
-        if hours >= least and len(reference) >= 5 and not rival.halted:
-            errors = np.abs(values[:, used] - reference).mean(axis=1).tolist()
-            constant = float(np.abs(reference - np.median(reference)).mean())
-            if self.on_probation and errors[-1] < RETURNS_AT * errors[0]:
-                return Verdict("rolled_back", hours, errors[-1], errors[0])
-            to_beat = errors[0] if self.serving else np.inf
-            if not self.on_probation and errors[-1] < min(WINS_AT * to_beat, BEATS_A_CONSTANT * constant):
-                return Verdict("promoted", hours, errors[-1], to_beat if self.serving else constant)
-        return Verdict("dropped") if self.hour - self.rival_since >= LONGEST_TRIAL else None
+    reference = reference[used]
+    error, *others = np.abs(values[:, used] - reference).mean(axis=1).tolist()
+    of_constant = float(np.abs(reference - np.median(reference)).mean())
+    beats_champion = all(error < WINS_AT * other for other in others)
+    beats_constant = challenger.is_former_champion or error < BEATS_A_CONSTANT * of_constant
+    return Verdict(beats_champion and beats_constant, hours, error, others[0] if others else of_constant)

@@ -10,7 +10,7 @@ from firmware_bridge.arrays import ratio
 from firmware_bridge.block import Block, Floats, Ints, join
 from firmware_bridge.errors import InputError
 from firmware_bridge.flags import Effect
-from firmware_bridge.means import coarsen
+from firmware_bridge.means import coarsen, covered
 from firmware_bridge.times import DAY, HOUR, MINUTE, Duration, Time
 from firmware_bridge.validity import affected
 from models.calibration.manifest import Input
@@ -22,6 +22,7 @@ from models.training.options import TrainOptions
 LEAST_SHARE = 0.5  # of an averaging period, for its mean to count
 # The longest averaging time for which the overlap gives enough examples.
 AVERAGING_FROM_OVERLAP = {HOUR: 48 * HOUR, 10 * MINUTE: 8 * HOUR, MINUTE: 0}
+SPARSE_FROM = 1.5  # windows for each value, of a node that speaks only every few minutes
 WINDOWS_A_CHUNK = 20_000  # bounds the memory that inputs with steps take
 _TRUTH = "/reference"
 
@@ -63,8 +64,11 @@ def without(nodes: Block, periods: Mapping[str, Sequence[tuple[Time, Time]]]) ->
 def periods_for(nodes: Block, reference: Block, truth: Floats) -> Periods:
     """The averaging time that the overlap allows, in phase with the coarser of the two sources."""
     paired = ~np.isnan(truth) & (nodes.samples > 0)
-    overlap = (paired.sum(axis=1) * nodes.duration).max()
+    first_of_hours = np.unique(nodes.time // HOUR, return_index=True)[1]
+    overlap = covered(nodes.time, nodes.duration, paired, first_of_hours).sum(axis=1).max()
     wanted = next(period for period, least in AVERAGING_FROM_OVERLAP.items() if overlap >= least)
+    if overlap > SPARSE_FROM * (paired.sum(axis=1) * nodes.duration).max():
+        wanted = HOUR  # a shorter period may hold too few of its values
     averaging = int(max(wanted, nodes.duration.max(), reference.duration.max()))
     if averaging > DAY:
         raise InputError("the rows are more than a day apart; a calibration needs daily values at least")
@@ -74,7 +78,7 @@ def periods_for(nodes: Block, reference: Block, truth: Floats) -> Periods:
     return Periods(averaging, commonest * MINUTE)
 
 
-def examples(
+def build_examples(
     nodes: Block, truth: Floats, target: str, chosen: Mapping[str, Chosen], periods: Periods, options: TrainOptions
 ) -> Iterator[Examples]:
     """The examples of each chosen node, before any cleaning."""
@@ -97,6 +101,7 @@ def examples(
             lowest=np.fmin.reduceat(key_values[row], first_windows),
             highest=np.fmax.reduceat(key_values[row], first_windows),
             cell=options.cells.get(node),
+            pm_sensor=nodes.pm_sensors.get(node),
         )
         paired = every_period.rows(~np.isnan(every_period.y))
         if options.weights and len(paired):
@@ -154,9 +159,9 @@ def _mean_during(station: Block, target: str, starts: Ints, duration: Duration) 
         return integral
 
     total = integral_over_windows(np.nan_to_num(values))
-    covered = integral_over_windows(np.where(np.isnan(values), 0.0, 1.0))
-    covered[covered < LEAST_SHARE * duration] = 0
-    return np.round(ratio(total, covered), 5)  # without the running sum's rounding errors, equal values stay equal
+    known_time = integral_over_windows(np.where(np.isnan(values), 0.0, 1.0))
+    known_time[known_time < LEAST_SHARE * duration] = 0
+    return np.round(ratio(total, known_time), 5)  # without the running sum's rounding errors, equal values stay equal
 
 
 def _chunks(time: Ints) -> Iterator[slice]:

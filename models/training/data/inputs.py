@@ -3,13 +3,13 @@
 from collections.abc import Collection
 
 from firmware_bridge.errors import InputError
-from firmware_bridge.fields import SIGNALS, auxiliary, fields_of
+from firmware_bridge.fields import FIELDS, GASES, SIGNALS, auxiliary, fields_of
 from models.calibration.manifest import WORKING_DAY, Input
 from models.training.options import TrainOptions
 
 WEATHER = ("temp_c", "rh_pct")
-# Cells answer to one another's gases, and share the effects of the weather.
-RELATED_GASES = ("no2", "o3", "no", "co")
+# Sensors of gases that are no target. Like the others, each answers to several gases and to the weather.
+OTHER_GASES = ("nox", "nmhc", "voc", "tvoc", "c6h6", "nh3", "h2s")
 
 
 def plain_inputs(target: str, fields: Collection[str], options: TrainOptions) -> tuple[Input, ...]:
@@ -25,9 +25,10 @@ def plain_inputs(target: str, fields: Collection[str], options: TrainOptions) ->
     elif own:
         names = list(own)
         if not target.startswith("pm"):
-            for gas in RELATED_GASES:
+            for gas in GASES:
                 if gas != target:
                     names += signals_of(gas, fields)
+            names += [name for name in fields if name not in FIELDS and is_gas_signal(name)]
         names += [name for name in WEATHER if name in fields]
     else:
         raise InputError(
@@ -38,6 +39,10 @@ def plain_inputs(target: str, fields: Collection[str], options: TrainOptions) ->
     if options.calendar:
         inputs.append(Input(name=WORKING_DAY, field=WORKING_DAY, calendar=options.calendar))
     return tuple(inputs)
+
+
+def is_gas_signal(field: str) -> bool:
+    return field.partition("_")[0] in (*GASES, *OTHER_GASES)
 
 
 def signals_of(substance: str, fields: Collection[str], preferred: str = SIGNALS[0]) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from firmware_bridge.block import Floats, Ints, Mask
+from firmware_bridge.sensors import PmSensor
 from firmware_bridge.times import Duration
 from models.calibration.manifest import Input
 
@@ -28,6 +29,7 @@ class Examples:
     lowest: Floats  # the key's extremes among the example's windows
     highest: Floats
     cell: str | None = None  # the type of its NO₂ cell, where that is known
+    pm_sensor: PmSensor | None = None  # likewise of its particle sensor
 
     def __len__(self) -> int:
         return len(self.time)

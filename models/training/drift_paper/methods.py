@@ -1,53 +1,62 @@
-"""New calibrations for a drifting node: the default refit, and the methods of "Concept Drift Mitigation in Low-Cost Air
-Quality Monitoring Networks". `train`, `replay` and the daemon's child all come here. Needs the `train` extra."""
+"""The paper's remedies for a drifting node, each of which makes a new calibration. They need the `train` extra."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from firmware_bridge.block import Block, Floats, Ints
 from firmware_bridge.errors import InputError
-from firmware_bridge.fields import TARGETS
 from firmware_bridge.means import coarsen
 from firmware_bridge.reference import ReferenceValue
-from firmware_bridge.times import DAY, EVER, HOUR, WEEK
+from firmware_bridge.times import EVER, HOUR, WEEK, Period, Time
 from models.calibration.folder import Calibration
 from models.calibration.registry import Registry
 from models.core import Core
-from models.deployment import Period, Stay
-from models.repair.reference import beside_node, outside
-from models.repair.refit.scheduler import LOOKS_BACK, Refit
+from models.evaluation import metrics
+from models.repair.reference import outside
+from models.repair.refit.trial import RefitRequest
 from models.training.drift_paper.stacking import stack
 from models.training.fit import fit
-from models.training.options import TrainOptions
+from models.training.options import BLACK_KINDS, WHITE_KINDS, TrainOptions
+from models.training.refit import refit_data
 
-HALF_LIFE = 45 * DAY
 AROUND_ALERT = {"last": (-WEEK, 0), "mixed": (-WEEK // 2, WEEK // 2), "next": (0, WEEK)}
 LARGEST_WEIGHT = 20.0
 LEAST_WEEK_HOURS = 48
+WARM_UP = 2 * WEEK  # the longest that an input looks back
+LEAST_SHARE = 0.5  # of an hour
+MOST_KERNELS = 2000
 
 
-def challenger(
-    refit: Refit,
-    nodes: Block,
-    values: Iterable[ReferenceValue],
-    stints: Sequence[Stay],
-    options: TrainOptions,
-    method: str = "default",
-    colocation: Period = (-EVER, EVER),
+class HourlyPredictions(NamedTuple):
+    time: Ints
+    value: Floats
+    low: Floats
+    high: Floats
+    white: Floats
+    black: Floats
+
+
+def paper_challenger(
+    method: str, request: RefitRequest, blocks: Sequence[Block], values: Iterable[ReferenceValue], registry: Registry
 ) -> Calibration:
-    """`nodes` may hold the others that stand beside the same station, for the general model."""
-    node, left_out = refit.node, [*refit.rejected, (refit.time, EVER)]
-    nodes = nodes.between(refit.since, EVER)  # the checks would take a new cell for a failed one
-    reference = beside_node(node, refit.target, values, stints)
-    options = replace(options, basis="repaired", excluded={node: left_out})
-    if method != "default":
-        return Paper(nodes, reference, refit.target, options, refit.alert, colocation).fit(method, [node])[node]
-    options = replace(options, weights=lambda _, time: 0.5 ** ((refit.time - time) / HALF_LIFE))
-    recent = reference.between(refit.time - LOOKS_BACK, refit.time)
-    return fit(nodes.for_nodes([node]), recent, refit.target, options)[node]
+    """It has the kinds of box that the node's co-location had. The general model takes all nodes at its station."""
+    node = request.node
+    fleet = sorted({other for block in blocks for other in block.nodes if registry.stays(other) == request.stays})
+    nodes, reference, options = refit_data(request, (block.for_nodes(fleet) for block in blocks), values)
+    colocation = Period(-EVER, request.alert - WEEK)
+    manifests = (calibration.manifest for calibration in registry.fallbacks[node, request.target])
+    first = next((manifest for manifest in manifests if manifest.basis == "colocation"), None)
+    if first:
+        colocation = first.trained_period or colocation
+        if first.white.kind in WHITE_KINDS:
+            options = replace(options, white=first.white.kind)
+        if first.black.kind in BLACK_KINDS:
+            options = replace(options, black=first.black.kind)
+    return Paper(nodes, reference, request.target, options, request.alert, colocation).fit(method, [node])[node]
 
 
 @dataclass(frozen=True)
@@ -58,7 +67,7 @@ class Paper:
     reference: Block
     target: str
     options: TrainOptions
-    alert: int
+    alert: Time
     colocation: Period
 
     def fit(self, method: str, wanted: Sequence[str]) -> dict[str, Calibration]:
@@ -66,29 +75,24 @@ class Paper:
             start, end = (self.alert + offset for offset in AROUND_ALERT[method])
             return fit(self.nodes.for_nodes(wanted), self.reference.between(start, end), self.target, self.options)
         if method == "general":
-            return dict.fromkeys(wanted, self._general())
+            general = self._general()
+            return {node: self._scored_on(node, general) for node in wanted}
         weighted = self._weighted(wanted)
         if method == "weighted":
             return weighted
-        general, week = self._general(), (self.alert - WEEK, self.alert)
-        stacked = {}
-        for node, own in weighted.items():
-            hours, first = self._predicted(node, general, week)
-            boxes, truth = np.stack([first, self._predicted(node, own, week)[1]], axis=1)[1:], self._truth(node, hours)
-            usable = ~np.isnan(boxes.sum(axis=(0, 1)) + truth)
-            if usable.sum() < LEAST_WEEK_HOURS:
-                raise InputError(
-                    f"{node}: stacking needs {LEAST_WEEK_HOURS} hours of reference in the week before the alert"
-                )
-            stacked[node] = stack(general, own, boxes[:, :, usable], truth[usable], int(hours[-1]) + HOUR)
-        return stacked
+        general = self._general()
+        return {node: self._stacked(node, general, own) for node, own in weighted.items()}
+
+    @property
+    def _last_week(self) -> Period:
+        return Period(self.alert - WEEK, self.alert)
 
     def _colocated(self, nodes: Block, options: TrainOptions) -> dict[str, Calibration]:
         return fit(nodes, self.reference.between(*self.colocation), self.target, options)
 
     def _general(self) -> Calibration:
         """One model for all, fitted to the median of each field over the fleet."""
-        fleet = self.nodes.between(self.colocation[0] - 2 * WEEK, self.colocation[1])
+        fleet = self.nodes.between(self.colocation.start - WARM_UP, self.colocation.end)
         if len(fleet.nodes) == 1:
             self.options.say("with one node, the general model is that node's own")
         there = np.array([outside(fleet.time, self.options.excluded.get(node, ())) for node in fleet.nodes])
@@ -101,33 +105,66 @@ class Paper:
         median = Block(("general",), fleet.time, fleet.duration.max(keepdims=True), samples, fields)
         return self._colocated(median, self.options)["general"]
 
+    def _scored_on(self, node: str, general: Calibration) -> Calibration:
+        """The fleet's median is no node, and its scores say nothing of one that reads far from the median."""
+        predicted = self._predicted(node, general, self.colocation)
+        truth = self._truth(node, predicted.time)
+        paired = ~np.isnan(truth + predicted.value)
+        if not paired.any():
+            raise InputError(f"{node} shares no hour with the reference; choose the other nodes with --node")
+        truth, value = truth[paired], predicted.value[paired]
+        scores = {
+            "mae": metrics.mae(truth, value),
+            "bias": metrics.bias(truth, value),
+            "white_mae": metrics.mae(truth, predicted.white[paired]),
+            "coverage": metrics.coverage(truth, predicted.low[paired], predicted.high[paired]) / 100,
+            "examples": len(truth),
+        }
+        scores = {name: round(score, 3) for name, score in scores.items()}
+        note = "The fleet's model, scored on this node's hourly means over the co-location."
+        manifest = general.manifest.model_copy(update={"scores": scores, "node": node, "note": note})
+        return Calibration(manifest, *general.graphs.values())
+
     def _weighted(self, wanted: Sequence[str]) -> dict[str, Calibration]:
         """The co-location again, weighted to look like the week before the alert. That week needs no reference."""
-        nodes, weights = self.nodes.for_nodes(wanted), {}
+        nodes = self.nodes.for_nodes(wanted)
+        weights: dict[str, tuple[Ints, Floats]] = {}
         for node, own in self._colocated(nodes, replace(self.options, say=lambda _: None)).items():
-            lately = self._predicted(node, own, (self.alert - WEEK, self.alert))[1][0]
+            lately = self._predicted(node, own, self._last_week).value
             if np.count_nonzero(~np.isnan(lately)) < LEAST_WEEK_HOURS:
                 raise InputError(
                     f"{node}: weighting needs {LEAST_WEEK_HOURS} hours of its data in the week before the alert"
                 )
-            hours = self._predicted(node, own, self.colocation)[0]
+            hours = self._predicted(node, own, self.colocation).time
             weights[node] = hours, density_ratio(self._truth(node, hours), lately)
-        options = replace(self.options, weights=lambda node, time: _looked_up(weights, node, time))
+        options = replace(self.options, weights=lambda node, time: np.interp(time, *weights[node]))
         return self._colocated(nodes.for_nodes(list(weights)), options)
 
-    def _predicted(self, node: str, calibration: Calibration, period: Period) -> tuple[Ints, Floats]:
-        """The hours of the period, and [served, white or black, hour]: the means of the node's values in them."""
-        block, registry = self.nodes.for_nodes([node]).between(period[0] - 2 * WEEK, period[1]), Registry(None)
-        registry.chains = {(node, target): [calibration] * (target == self.target) for target in TARGETS}
-        if not block.time.size or not (estimates := Core(registry).step(block).estimates.get(self.target)):
+    def _stacked(self, node: str, general: Calibration, own: Calibration) -> Calibration:
+        by_general = self._predicted(node, general, self._last_week)
+        by_own = self._predicted(node, own, self._last_week)
+        boxes = np.array([[by_general.white, by_own.white], [by_general.black, by_own.black]])
+        truth = self._truth(node, by_own.time)
+        usable = ~np.isnan(boxes.sum(axis=(0, 1)) + truth)
+        if usable.sum() < LEAST_WEEK_HOURS:
+            raise InputError(
+                f"{node}: stacking needs {LEAST_WEEK_HOURS} hours of reference in the week before the alert"
+            )
+        return stack(general, own, boxes[:, :, usable], truth[usable], int(by_own.time[-1]) + HOUR)
+
+    def _predicted(self, node: str, calibration: Calibration, period: Period) -> HourlyPredictions:
+        block = self.nodes.for_nodes([node]).between(period.start - WARM_UP, period.end)
+        core = Core(Registry.serving({node: calibration}))
+        estimates = core.step(block).estimates.get(self.target) if block.time.size else None
+        if not estimates:
             raise InputError(f"{node} has no data for {self.target} before the alert")
-        fields = {"value": estimates.value, "white": estimates.white, "black": estimates.black}
-        hourly = coarsen(replace(block, fields=fields, flags={}), HOUR, 0.5).between(*period)
-        return hourly.time, np.vstack(list(hourly.fields.values()))
+        fields = {name: getattr(estimates, name) for name in HourlyPredictions._fields[1:]}
+        hourly = coarsen(replace(block, fields=fields, flags={}), HOUR, LEAST_SHARE).between(*period)
+        return HourlyPredictions(hourly.time, *(hourly.fields[name][0] for name in fields))
 
     def _truth(self, node: str, hours: Ints) -> Floats:
         station = self.reference.for_nodes([node] if node in self.reference.nodes else self.reference.nodes[:1])
-        hourly = coarsen(station, HOUR, 0.5)
+        hourly = coarsen(station, HOUR, LEAST_SHARE)
         known = dict(zip(hourly.time.tolist(), hourly.fields[self.target][0].tolist(), strict=True))
         truth = np.array([known.get(hour, np.nan) for hour in hours.tolist()])
         return np.where(outside(hours, self.options.excluded.get(node, ()), HOUR), truth, np.nan)
@@ -135,14 +172,15 @@ class Paper:
 
 def density_ratio(trained: Floats, lately: Floats) -> Floats:
     """At each of `trained`: the density of `lately` over its own, by Gaussian kernels. The mean is 1."""
-    known, lately = trained[~np.isnan(trained)], lately[~np.isnan(lately)]
-    known = known[:: 1 + len(known) // 2000]
+    known = trained[~np.isnan(trained)]
+    known = known[:: 1 + len(known) // MOST_KERNELS]
     width = 1.06 * known.std() * len(known) ** -0.2 + 1e-6  # Silverman's rule
-    later, former = (np.exp(-0.5 * ((trained[:, None] - s) / width) ** 2).mean(axis=1) for s in (lately, known))
-    weights = (later / (former + 1e-12)).clip(1 / LARGEST_WEIGHT, LARGEST_WEIGHT)
+
+    def density(sample: Floats) -> Floats:
+        result: Floats = np.exp(-0.5 * ((trained[:, None] - sample) / width) ** 2).mean(axis=1)
+        return result
+
+    weights = density(lately[~np.isnan(lately)]) / (density(known) + 1e-12)
+    weights = weights.clip(1 / LARGEST_WEIGHT, LARGEST_WEIGHT)
     result: Floats = np.nan_to_num(weights / np.nanmean(weights), nan=1.0)
     return result
-
-
-def _looked_up(weights: Mapping[str, tuple[Ints, Floats]], node: str, time: Ints) -> Floats:
-    return np.interp(time, *weights[node])

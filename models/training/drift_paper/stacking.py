@@ -1,15 +1,18 @@
 """The paper's stacking ensemble: a line over two calibrations' outputs, written as one calibration."""
 
+from typing import NamedTuple
+
 import numpy as np
 import onnx
 from onnx import helper
+from pydantic import JsonValue
 
 from firmware_bridge.block import Floats
-from firmware_bridge.times import format_time
+from firmware_bridge.times import Time, format_time
 from models.calibration.folder import Calibration, sha256
 from models.calibration.manifest import Box
-from models.estimates import INTERVAL_STDS
 from models.evaluation import metrics
+from models.training.describe import later_coverage
 from models.training.onnx.graph import Graph
 from models.training.spread import Spread
 
@@ -17,26 +20,48 @@ RIDGE = 1e-3  # of the predictions' variance; the two are nearly the same series
 EARLIER_SHARE = 0.6
 
 
-def stack(general: Calibration, own: Calibration, predicted: Floats, truth: Floats, until: int) -> Calibration:
+class _StackedBox(NamedTuple):
+    box: Box
+    graph: bytes
+    later: Floats  # its predictions for the later hours, by a line fitted to the earlier ones
+    largest_gain: float
+
+
+def stack(general: Calibration, own: Calibration, predicted: Floats, truth: Floats, until: Time) -> Calibration:
     """`predicted` is [white or black, general or own, hour]. What the node has seen stays as in `own`."""
-    cut, graphs, boxes = round(EARLIER_SHARE * len(truth)), [], {}
-    scores: dict[str, float] = {}
-    for side, pair in zip(("white", "black"), predicted, strict=True):
-        weights, offset = _line(pair[:, :cut], truth[:cut])
-        later = weights @ pair[:, cut:] + offset
-        spread, (weights, offset) = Spread.sized(own.manifest.target, truth[cut:], later), _line(pair, truth)
-        scores[f"{side}_mae"] = metrics.mae(truth[cut:], later)
-        graphs.append(_combined([general.graphs[side], own.graphs[side]], weights, offset, spread))
-        details = {"general": float(weights[0]), "weighted": float(weights[1]), "offset": offset}
-        boxes[side] = Box.model_validate({"kind": "stacking", "sha256": sha256(graphs[-1]), "details": details})
-    inputs = list({spec.name: spec for spec in (*general.manifest.inputs, *own.manifest.inputs)}.values())
-    half = len(later) // 2  # the errors that size an interval cannot also test it
-    reach = INTERVAL_STDS * Spread.sized(own.manifest.target, truth[cut:][:half], later[:half]).at(later[half:])
-    scores |= {"mae": scores["black_mae"], "bias": metrics.bias(truth[cut:], later), "examples": len(later)}
-    scores["coverage"] = metrics.coverage(truth[cut + half :], later[half:] - reach, later[half:] + reach) / 100
-    limit = own.manifest.residual_limit * max(float(np.abs(weights).sum()), 1)
-    changes = {"inputs": inputs, "scores": scores, "trained_until": format_time(until), "residual_limit": limit}
-    return Calibration(own.manifest.model_copy(update=changes | boxes), *graphs)
+    white = _stack_side("white", general, own, predicted[0], truth)
+    black = _stack_side("black", general, own, predicted[1], truth)
+    later_truth = truth[-len(black.later) :]
+    scores = {
+        "mae": metrics.mae(later_truth, black.later),
+        "white_mae": metrics.mae(later_truth, white.later),
+        "black_mae": metrics.mae(later_truth, black.later),
+        "bias": metrics.bias(later_truth, black.later),
+        "coverage": later_coverage(own.manifest.target, later_truth, black.later),
+        "examples": len(later_truth),
+    }
+    changes = {
+        "white": white.box,
+        "black": black.box,
+        "inputs": list({spec.name: spec for spec in (*general.manifest.inputs, *own.manifest.inputs)}.values()),
+        "scores": scores,
+        "trained_until": format_time(until),
+        "residual_limit": own.manifest.residual_limit * max(black.largest_gain, 1),
+    }
+    return Calibration(own.manifest.model_copy(update=changes), white.graph, black.graph)
+
+
+def _stack_side(side: str, general: Calibration, own: Calibration, pair: Floats, truth: Floats) -> _StackedBox:
+    cut = round(EARLIER_SHARE * len(truth))
+    weights, offset = _line(pair[:, :cut], truth[:cut])
+    later = weights @ pair[:, cut:] + offset
+    spread = Spread.sized(own.manifest.target, truth[cut:], later)
+
+    weights, offset = _line(pair, truth)
+    graph = _combined([general.graphs[side], own.graphs[side]], weights, offset, spread)
+    details: dict[str, JsonValue] = {"general": float(weights[0]), "weighted": float(weights[1]), "offset": offset}
+    box = Box(kind="stacking", sha256=sha256(graph), details=details)
+    return _StackedBox(box, graph, later, float(np.abs(weights).sum()))
 
 
 def _line(predicted: Floats, truth: Floats) -> tuple[Floats, float]:

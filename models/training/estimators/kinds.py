@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from firmware_bridge.times import Duration
 from models.calibration.manifest import Input
 from models.training.data.table import Examples
-from models.training.estimators import default, linear, networks, priors, published
+from models.training.estimators import linear, networks, published
+from models.training.estimators.default import boxes, roles
 from models.training.estimators.model import Model
 from models.training.options import TrainOptions
 
 WHITE_BOXES: dict[str, Callable[[Examples], Model]] = {
-    "robust": default.fit_robust,
+    "robust": boxes.fit_robust,
     "mlr": linear.fit_mlr,
     "blr": linear.fit_blr,
     "blr-log": linear.fit_log_blr,
@@ -50,5 +51,5 @@ def black_box(options: TrainOptions) -> BlackBox:
         return BlackBox(kind, fit, cuts=ONE_CUT)
     if kind == "ensemble":
         # It fades to a line of its own, so it is trusted further than a free-form model.
-        return BlackBox(kind, default.fit_ensemble, priors.extra_inputs, margin=1.0, leeway=3.0)
+        return BlackBox(kind, boxes.fit_ensemble, roles.extra_inputs, margin=1.0, leeway=3.0)
     return BlackBox(kind, NETWORKS[kind])

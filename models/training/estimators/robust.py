@@ -12,7 +12,6 @@ from firmware_bridge.block import Floats
 
 DEGREES_OF_FREEDOM = 6  # tails heavy enough for outliers, at little cost on normal errors
 STEPS = 5  # a fixed number bounds the cost of a fit
-PRIOR_STRENGTH = 2.0  # one hour's error resembles the next one's, so each counts for less
 FIRST_NOISE_SHARE = 0.15  # of the variance of y, until there are residuals to measure
 STDS_PER_MAD = 1.4826  # in a normal distribution
 
@@ -29,6 +28,7 @@ def robust_fit(
     noise: Floats | float = 1.0,
     floor_width: float = 0.0,
     offset: Floats | float = 0.0,
+    prior_strength: float = 2.0,
 ) -> Floats:
     """The most probable coefficients. `noise` is each example's error, relative to the usual."""
     weight = weight / weight.mean() / noise**2
@@ -46,7 +46,7 @@ def robust_fit(
         scale = max(robust_scale(residuals / noise), least_scale)
         robust_weight = weight * (DEGREES_OF_FREEDOM + 1) / (DEGREES_OF_FREEDOM + (residuals / noise / scale) ** 2)
         weighted = design.T * (robust_weight * floor_slope)
-        ridge = PRIOR_STRENGTH * scale**2
+        ridge = prior_strength * scale**2
         curvature = (weighted * floor_slope) @ design + ridge * identity
         gradient = weighted @ residuals - ridge * coefficients
         coefficients = coefficients + np.linalg.solve(curvature, gradient)

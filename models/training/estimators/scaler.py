@@ -11,6 +11,7 @@ import numpy as np
 
 from firmware_bridge.block import Floats, Mask
 from models.calibration.manifest import Input
+from models.training.data.inputs import WEATHER
 from models.training.data.table import Examples
 from models.training.onnx.graph import Graph, Tensor
 from models.training.onnx.numpy_backend import NumpyBackend
@@ -42,8 +43,10 @@ class Scaler:
         z = ((raw - self.centre) / self.scale).filled(0)
         self.low, self.high = np.percentile(z, [0.5, 99.5], axis=0)
         required = np.array([not spec.optional for spec in self.inputs])
-        self._from_required = self._regressions(z, required)
-        self._from_others = self._regressions(z, self.current)
+        # Smoke says nothing of the weather, though in training damp air may have gone with high readings.
+        tells = np.array([not name.startswith("pm") for name in self.names])
+        self._from_required = self._regressions(z, required, tells)
+        self._from_others = self._regressions(z, self.current, tells)
         self.z = self.matrix(examples)
 
     def __call__(self, graph: Graph) -> Scaled:
@@ -80,12 +83,13 @@ class Scaler:
             vectors.append(now - then)
         return graph.columns(*vectors, count=len(self.inputs))
 
-    def _regressions(self, z: Floats, sources: Mask) -> Floats:
+    def _regressions(self, z: Floats, sources: Mask, tells_of_weather: Mask) -> Floats:
         """Column j estimates input j from the sources other than itself."""
         moments = z.T @ z / len(z)
         weights = np.zeros_like(moments)
         for column in np.flatnonzero(self.current):
-            used = np.setdiff1d(np.flatnonzero(sources), column)
+            usable = sources & tells_of_weather if self.names[column] in WEATHER else sources
+            used = np.setdiff1d(np.flatnonzero(usable), column)
             among_used = moments[np.ix_(used, used)] + RIDGE * np.eye(len(used))
             weights[used, column] = np.linalg.solve(among_used, moments[used, column])
         return weights

@@ -135,15 +135,77 @@ def test_a_node_that_joined_late_borrows_the_episode_that_it_missed():
     assert error(helped, late, reference) < 1.1 * present_throughout < error(alone, late, reference)
 
 
-def test_validation_leaves_out_an_input_that_stops_telling_the_truth():
+def with_coarse(nodes, reference, factor=1.0):
+    """The ratio of the two sizes tells the truth all but exactly, and hardly varies: a fit would lean on it."""
+    hint = (reference.fields["pm25"] / nodes.fields["pm25_cf1"]).clip(0.3, 1) ** 0.1
+    return changed(nodes, pm10_cf1=factor * 1.1 * nodes.fields["pm25_cf1"] * hint)
+
+
+@pytest.mark.parametrize("field", ["pm10_cf1", "temp_c", "rh_pct"])
+@pytest.mark.parametrize("factor", [0.95, 1.05])
+def test_a_secondary_input_has_bounded_sway(field, factor):
     nodes, reference = dust()
-    random, truth = np.random.default_rng(0), reference.fields["pm25"]
-    noisy = nodes.fields["pm25_cf1"] * random.normal(1, 0.15, nodes.shape)
-    coarse = np.where(nodes.time < START + 10 * DAY, 2, 0.7) * truth
-    shares = fit(changed(nodes, pm25_cf1=noisy, pm10_cf1=coarse), reference, "pm25")["a"].manifest.black.details[
-        "shares"
-    ]
-    assert shares["without sizes"] > 0.5
+    reference = changed(reference, pm25=reference.fields["pm25"] * np.repeat([1, 1.4, 0.7, 1.2], 120))
+    nodes = with_coarse(nodes, reference)
+    calibration = fit(nodes, reference, "pm25")["a"]
+    before = serve(calibration, nodes)[1].black
+    after = serve(calibration, changed(nodes, **{field: factor * nodes.fields[field]}))[1].black
+    assert (np.abs(after - before) < 0.1 * before + 0.1).all()
+
+
+@settings(max_examples=12)
+@given(st.integers(0, 50), st.floats(0.5, 1.4), st.sampled_from([0.002, 0.01, 0.05]))
+def test_the_value_never_falls_as_smoke_rises(seed, power, rise):
+    nodes, reference = dust(seed=seed)
+    calibration = fit(changed(nodes, pm25_cf1=nodes.fields["pm25_cf1"] ** power), reference, "pm25")["a"]
+    signal = 20**power * (1 + rise) ** np.arange(-300, 4 / rise).clip(0)
+    time = START + 20 * DAY + MINUTE * np.arange(len(signal))
+    steady = 1 + 2e-3 * np.sin(time / HOUR)  # or the weather would count as stuck
+    smoke = block(time, pm25_cf1=signal, temp_c=20 * steady, rh_pct=55 * steady).windows(signal < 1900)
+    value = serve(calibration, smoke)[1].value[0, 300:]
+    assert (value >= 0.995 * np.maximum.accumulate(value) - 0.1).all()
+
+
+def test_clean_air_after_a_plume_has_no_echo():
+    nodes, reference = dust()
+    lagging = changed(reference, pm25=(reference.fields["pm25"] + np.roll(reference.fields["pm25"], 1)) / 2)
+    calibration = fit(nodes, lagging, "pm25")["a"]
+    time = START + 20 * DAY + 10 * MINUTE * np.arange(6 * 24 * 9)
+    steady = 1 + 2e-3 * np.sin(time / HOUR)  # or the weather would count as stuck
+    plume = (time >= time[-1] - 12 * HOUR) & (time < time[-1] - 11 * HOUR)
+    air = block(time, pm25_cf1=np.where(plume, 550, 12), temp_c=20 * steady, rh_pct=55 * steady)
+    value = serve(calibration, air)[1].value[0]
+    np.testing.assert_allclose(value[-65:], value[-80], rtol=0.1)
+
+
+def test_another_gas_sensor_is_used_and_cannot_run_away_with_the_value():
+    nodes, reference = gas()
+    random, truth = np.random.default_rng(0), reference.fields["no2"]
+    poor = changed(
+        nodes,
+        no2_we_mv=nodes.fields["no2_we_mv"] + random.normal(0, 3, nodes.shape),
+        nox_raw=2000 - 30 * truth + random.normal(0, 20, nodes.shape),
+    )
+    calibration = fit(poor, reference, "no2")["a"]
+    assert error(calibration, poor, reference) < 0.3 * truth.std()
+    failed = changed(poor, nox_raw=poor.fields["nox_raw"] - 1e5)
+    assert serve(calibration, failed)[1].value.max() < 2 * truth.max()
+
+
+def test_the_interval_widens_as_the_calibration_ages(trained):
+    nodes = dust(seed=1)[0]
+    fresh, aged = (serve(trained, replace(nodes, time=nodes.time + age))[1] for age in (0, 200 * DAY))
+    np.testing.assert_array_equal(fresh.value, aged.value)
+    assert (aged.high - aged.low).mean() > 1.3 * (fresh.high - fresh.low).mean()
+
+
+def test_a_daily_reference_gives_intervals_that_hold_for_an_hour():
+    nodes, reference = dust(60)
+    random = np.random.default_rng(0)
+    hourly = changed(reference, pm25=reference.fields["pm25"] * random.lognormal(0, 0.15, reference.shape))
+    calibration = fit(days(nodes, 0, 40), coarsen(days(hourly, 0, 40), DAY), "pm25")["a"]
+    served, truth = serve(calibration, nodes)[1], hourly.fields["pm25"]
+    assert ((served.low <= truth) & (truth <= served.high))[0, 40 * 24 :].mean() > 0.87
 
 
 def test_weights_exclusions_and_a_reference_for_each_node():

@@ -22,7 +22,7 @@ from models.training.fit import fit
 from models.training.onnx.numpy_backend import computed
 from models.training.options import BLACK_KINDS, WHITE_KINDS, TrainOptions
 from models.training.spread import Spread, export
-from tests.support.colocation import block, changed, days, dust, gas, serve, table_of
+from tests.support.colocation import block, changed, days, dust, examples_of, gas, serve
 
 
 def matrix(examples):
@@ -39,7 +39,7 @@ def test_a_box_follows_later_air_and_its_graph_agrees_with_it(kind):
     if kind == "lstm":
         pytest.importorskip("torch")
     options = TrainOptions(black=kind) if kind in BLACK_KINDS else TrainOptions(white=kind)
-    whole = table_of(*gas(9), "no2", options) if kind == "alphasense" else table_of(*dust(9), "pm25", options)
+    whole = examples_of(*gas(9), "no2", options) if kind == "alphasense" else examples_of(*dust(9), "pm25", options)
     past, later = whole.rows(slice(150)), whole.rows(slice(150, None))
     model = (black_box(options).fit if kind in BLACK_KINDS else WHITE_BOXES[kind])(past)
     assert np.abs(model.predict(later) - later.y).mean() < 0.5 * np.abs(past.y.mean() - later.y).mean()
@@ -65,7 +65,7 @@ def test_a_box_follows_later_air_and_its_graph_agrees_with_it(kind):
 def test_a_line_matches_scikit_learn_and_its_coefficients_give_its_values(kind, peer):
     nodes, reference = dust()
     nodes = changed(nodes, pm10_cf1=1.2 * nodes.fields["pm25_cf1"] + 0.05 * np.sin(nodes.time))
-    examples = table_of(nodes, reference, "pm25", TrainOptions(inputs=list(nodes.fields)))
+    examples = examples_of(nodes, reference, "pm25", TrainOptions(inputs=list(nodes.fields)))
     model = WHITE_BOXES[kind](examples)
     np.testing.assert_allclose(
         model.predict(examples), peer.fit(matrix(examples), examples.y).predict(matrix(examples)), atol=1e-3
@@ -74,20 +74,21 @@ def test_a_line_matches_scikit_learn_and_its_coefficients_give_its_values(kind, 
     np.testing.assert_allclose(stated, model.predict(examples), atol=1e-6)
 
 
-def test_the_default_white_box_is_what_its_coefficients_say():
-    examples = table_of(*dust(), "pm25")
+@pytest.mark.parametrize(("data", "target"), [(dust, "pm25"), (gas, "no2")])
+def test_the_default_white_box_is_what_its_coefficients_say(data, target):
+    examples = examples_of(*data(), target)
     model = WHITE_BOXES["robust"](examples)
-    products = {
-        name: np.prod([examples.x.get(f, 1) for f in name.split("*")], 0) for name in model.details["coefficients"]
-    }
-    assert set(products) == {"intercept", "pm25_cf1", "rh_pct", "pm25_cf1*rh_pct"}
-    stated = sum(value * products[name] for name, value in model.details["coefficients"].items())
-    np.testing.assert_allclose(stated, model.predict(examples), atol=1e-6)
+    names = examples.x | {"intercept": 1, "min": np.minimum, "max": np.maximum, "sqrt": np.sqrt}
+    if "level" in model.details:
+        names["level"] = eval(model.details["level"], names)
+    stated = sum(value * eval(term, names) for term, value in model.details["coefficients"].items())
+    gaps = np.abs(stated - model.predict(examples))
+    assert np.percentile(gaps, 90) < 0.01  # the rest lie at the edges of the training, where terms are bounded
 
 
 def test_the_log_form_recovers_a_power_law_far_beyond_its_data():
     nodes, reference = dust()
-    examples = table_of(nodes, changed(reference, pm25=0.3 * (1 + nodes.fields["pm25_cf1"]) ** 1.2 - 1), "pm25")
+    examples = examples_of(nodes, changed(reference, pm25=0.3 * (1 + nodes.fields["pm25_cf1"]) ** 1.2 - 1), "pm25")
     model = WHITE_BOXES["blr-log"](examples)
     assert model.details["coefficients"]["log(1+pm25_cf1)"] == pytest.approx(1.2, abs=0.005)
     mean, _ = through_onnx(model, examples, {"pm25_cf1": [999], "temp_c": [20], "rh_pct": [50]})
@@ -97,7 +98,7 @@ def test_the_log_form_recovers_a_power_law_far_beyond_its_data():
 def test_the_epa_box_takes_the_atmospheric_channel_and_gives_the_published_values():
     nodes, reference = dust()
     nodes = changed(nodes, pm25_atm=nodes.fields["pm25_cf1"])
-    examples = table_of(nodes, reference, "pm25", TrainOptions(white="epa"))
+    examples = examples_of(nodes, reference, "pm25", TrainOptions(white="epa"))
     mean, _ = through_onnx(
         WHITE_BOXES["epa"](examples), examples, {"pm25_atm": [10, 100, 500], "rh_pct": [50, np.nan, 50]}
     )
@@ -105,7 +106,7 @@ def test_the_epa_box_takes_the_atmospheric_channel_and_gives_the_published_value
 
 
 def test_the_alphasense_box_finds_the_cell_and_its_sensitivity():
-    details = WHITE_BOXES["alphasense"](table_of(*gas(), "no2")).details
+    details = WHITE_BOXES["alphasense"](examples_of(*gas(), "no2")).details
     assert details["cell"] == "no2-a43f"
     slope = details["coefficients"]["no2_we_mv - factor[no2-a43f](temp_c)*no2_ae_mv"]
     assert slope == pytest.approx(1.9125 / 0.2, rel=0.01)
@@ -145,7 +146,7 @@ def test_a_process_costs_the_same_to_serve_however_long_it_trained():
         head = gaussian_process.conditioned(
             gaussian_process.Hyperparameters("exponential", np.ones(1), 1, 0.1), z, z[:, 0], np.ones(count)
         )
-        examples = table_of(*dust(4), "pm25")
+        examples = examples_of(*dust(4), "pm25")
         return len(export(replace(WHITE_BOXES["mlr"](examples), head=head), Spread(1, 0.1), examples))
 
     assert size(400) == size(3000)

@@ -7,7 +7,6 @@ import pytest
 
 from firmware_bridge.times import HOUR, format_time
 from models.calibration.folder import Calibration
-from models.calibration.registry import trained_period
 from models.training.drift_paper.methods import density_ratio
 from tests.support.colocation import changed, days, dust, gas, serve, write
 from tests.support.repairing import day, scaled
@@ -21,6 +20,10 @@ def train(aqgate, tmp_path):
         return printed.err if status else {n: Calibration.load(tmp_path / "models" / n / "pm25") for n in nodes.nodes}
 
     return run
+
+
+def trained_period(calibration):
+    return calibration.manifest.trained_period
 
 
 def fleet(nodes, gains):
@@ -42,7 +45,8 @@ def test_a_window_method_takes_its_week(train, method, first):
 def test_the_general_model_is_that_of_the_median_node(train):
     nodes, reference = dust(10)
     general = train(fleet(nodes, [3, 1, 0.9]), reference, "--method", "general")
-    assert len({calibration.id for calibration in general.values()}) == 1
+    assert len({calibration.graphs["white"] for calibration in general.values()}) == 1
+    assert general["a"].manifest.scores["mae"] > 10 * general["b"].manifest.scores["mae"]  # each node's own
     assert error(general["a"], nodes, reference, 1, 10) < 1
 
 

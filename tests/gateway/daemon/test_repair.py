@@ -1,7 +1,6 @@
 """Repair with a gateway's files: the recorder, the refit's child, the real daemon, and the operator's commands."""
 
 import json
-import os
 import shutil
 import signal
 import sys
@@ -14,62 +13,11 @@ import pytest
 
 from firmware_bridge.times import DAY, HOUR, format_time
 from gateway.calibrations.archive import Archive
-from gateway.config.environment import parse_settings
-from gateway.daemon.loop import OPEN_WINDOW
-from gateway.daemon.recorder import Recorder
-from gateway.offline.replay import values_of
-from gateway.store import queries
+from gateway.offline.file_feed import values_of
 from models.training.fit import fit
 from tests.support.colocation import days, gas, write
+from tests.support.recording import Gateway
 from tests.support.repairing import colocation, day, scaled
-
-
-class Gateway:
-    """A state folder with its settings, which lives through simulated hours in this process."""
-
-    def __init__(self, folder, **more):
-        folder.mkdir(exist_ok=True)
-        self.state, self.env_file = folder / "state", folder / "aqgate.env"
-        self.state.mkdir(exist_ok=True)
-        self.env = {
-            "AQGATE_STATE_DIR": str(self.state),
-            "AQGATE_WINDOW_SECONDS": "3600",
-            "AQGATE_NODES__A__URL": "serial:///dev/ttyUSB0",
-            "AQGATE_NODES__A__BESIDE": "station",
-            "AQGATE_STATIONS__STATION__URL": f"file://{folder}/reference.csv",
-        } | {f"AQGATE_{name.upper()}": value for name, value in more.items()}
-        self.env_file.write_text("".join(f"{name}={value}\n" for name, value in self.env.items()))
-        self.option = "--env-file", self.env_file
-
-    def start(self):
-        self.recorder = Recorder(parse_settings(self.env))
-        return self
-
-    def live(self, nodes, reference=None):
-        """Each hour's reference value comes after its window. A refit is waited for."""
-        for column, start in enumerate(nodes.time.tolist()):
-            self.recorder.record(start, nodes.windows(slice(column, column + 1)), [], {OPEN_WINDOW: None})
-            if reference:
-                self.recorder.reference(list(values_of(reference.between(start, start + HOUR), ["station"])))
-            if child := self.recorder.upkeep._child:
-                if child.process.returncode is None:
-                    self.niceness = os.getpriority(os.PRIO_PROCESS, child.process.pid)
-                child.process.wait()
-            if self.recorder.upkeep.has_news or column % 24 == 20:
-                self.recorder.checkpoint()
-        return self
-
-    def stop(self):
-        self.recorder.close()
-        return self
-
-    def estimates(self, target, since=0):
-        with queries.opened(self.state) as database:
-            return [reading[target] for _, reading in queries.readings(database, start=since)]
-
-    def install(self, calibration):
-        calibration.save(self.state / "models/a" / calibration.manifest.target)
-        return self
 
 
 @pytest.fixture(scope="module")
@@ -90,9 +38,9 @@ def test_a_step_of_the_clock_does_not_end_a_refit(tmp_path):
     gateway = Gateway(tmp_path).start().live(days(nodes, 0, 3), reference)
     recorder, later = gateway.recorder, days(nodes, 4, 5)
     recorder.record(day(4), later.windows(slice(1)), [], {})
-    child = recorder.upkeep._child
+    child = recorder.live.refitter.process
     recorder.record(day(4) + 23 * HOUR, later.windows(slice(23, 24)), [], {})
-    assert child.process.wait() == 0
+    assert child.wait() == 0
     gateway.stop()
 
 
@@ -159,7 +107,7 @@ def test_a_boot_with_a_stale_clock_costs_no_learning(tmp_path):
     gateway = Gateway(tmp_path).install(calibration).start().live(days(nodes, 0, 3), reference).stop().start()
     stale = days(nodes, 3, 3.1)
     gateway.live(replace(stale, time=stale.time - 400 * DAY)).live(days(nodes, 3.1, 3.2))
-    assert gateway.recorder.core.repairer.tracks["a", "pm25"].serving.live.count > 60
+    assert gateway.recorder.repair[0]["values_learnt"] > 60
     assert gateway.estimates("pm25")[-1]["repair"] > 1
 
 
@@ -195,7 +143,7 @@ def test_a_damaged_node_log_freezes_repair_and_costs_no_reading(repaired, caplog
     (repaired.state / "node-log.jsonl").write_text('{"time": "soon", "node": "a", "event": "place"}\n')
     repaired.start().live(days(gas(12)[0], 8, 8.1))
     assert "line 1: time:" in caplog.text
-    assert repaired.recorder.core.repairer.rules.mode == "frozen"
+    assert repaired.recorder.repair[0]["state"] == "frozen"
     assert repaired.estimates("no2")[-1]["basis"] == "repaired"
 
 
@@ -205,7 +153,7 @@ def test_an_operators_calibration_displaces_a_repair_and_each_can_come_back(repa
     first, second = (fit(days(nodes, 0, n), days(reference, 0, n), "no2")["a"] for n in (5, 6))
     assert fitted in aqgate("models", *repaired.option).out
     explained = aqgate("models", "explain", "a", *repaired.option).out
-    assert all(words in explained for words in ("no2_we_mv", "promoted", "later hours", "light correction from"))
+    assert all(words in explained for words in ("no2_we_mv", "promoted", "later hours", "Learnt from"))
 
     hours = iter(range(8 * 24, 12 * 24))
     repaired.start()
@@ -235,7 +183,7 @@ def test_a_reload_serves_a_new_folder_and_keeps_the_one_that_it_replaced(tmp_pat
     assert gateway.live(days(nodes, 0.1, 0.2)).estimates("pm25")[-1]["calibration"] == newer.id
     archive = Archive(gateway.state)
     assert archive.find(calibration.id).graphs == calibration.graphs
-    assert [(r.former, r.calibration) for r in archive.records()] == [
+    assert [(r.former, r.calibration) for r in archive.journal.entries()] == [
         (None, calibration.id),
         (calibration.id, newer.id),
     ]

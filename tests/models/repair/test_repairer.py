@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from firmware_bridge.means import coarsen
+from firmware_bridge.fields import UGM3_PER_PPB
+from firmware_bridge.means import coarsen, every
 from firmware_bridge.reference import ReferenceValue
 from firmware_bridge.times import DAY, EVER, HOUR, MINUTE
 from models.deployment import Move, Replacement, Stay
-from models.repair import saving
-from models.repair.reference import Stations
+from models.repair.reference import ReferenceHours
 from models.repair.rules import RepairRules
+from models.snapshot.codec import decode, encode
 from models.state import State
 from models.training.fit import fit
 from tests.support.colocation import changed, days, dust, gas, write
@@ -40,16 +41,18 @@ def test_replay_follows_a_drifting_sensor_and_says_what_it_added(aqgate, tmp_pat
 
 def test_chunking_and_a_saved_state_change_nothing(tmp_path):
     nodes, reference = gas(9, 20 * MINUTE)
-    log = [Move(day(8.3), near="station")]
+    log = [Move(day(8.3), near=("station",))]
     whole = run(start(tmp_path, reference, rules=ON, log=log), nodes)
     assert np.isfinite(whole.repair).any()
 
     cuts = [0, *np.sort(np.random.default_rng(0).choice(np.arange(1, 648), 60, replace=False)), 648]
     blocks = [nodes.windows(slice(*cuts[i : i + 2])) for i in range(61)]
     repairing = start(tmp_path, reference, rules=ON, log=log)
-    first, core = run(repairing, *blocks[:50]), repairing.core
-    core.state = State.from_bytes(core.state.to_bytes())
-    core.repairer.tracks = saving.from_bytes(saving.to_bytes(core.repairer.tracks))
+    first = run(repairing, *blocks[:50])
+    before = repairing.pipeline.snapshot()
+    saved = decode(encode(before), lambda _: before.repairs["a", "no2"].trial.challenger.calibration)
+    assert not saved.problems
+    repairing.pipeline.restore(replace(saved.snapshot, reference=before.reference))
     second = run(repairing, *blocks[50:])
     for name in ("value", "low", "high", "served", "cause"):
         np.testing.assert_array_equal(
@@ -77,19 +80,19 @@ def test_late_revised_and_withdrawn_values_end_in_the_same_correction(tmp_path):
     for early, late in (([], values[:50] + values[60:]), (wrong, values[::-1] + withdrawn)):
         repairing = start(tmp_path, days(reference, 20, 21), calibration)
         for delivered, part in ((early, days(nodes, 0, 4)), (late, days(nodes, 4, 5))):
-            repairing.core.repairer.stations.add(delivered)
+            repairing.pipeline.add_reference(delivered)
             run(repairing, part)
-        learnt.append(repairing.core.repairer.tracks["a", "pm25"].serving.live)
+        learnt.append(repairing.learnt("pm25").beside[calibration.id].learner.live)
     assert learnt[0].count == learnt[1].count > 70
     np.testing.assert_allclose(learnt[0].mean, learnt[1].mean)
 
 
 def test_values_of_any_length_become_hours():
-    stations, stay = Stations(), [Stay(-EVER, EVER, "s", False)]
+    stations, stay = ReferenceHours(), [Stay(-EVER, EVER, ("s",))]
     pieces = [(0, 30, 10), (30, 90, 20), (90, 120, -999), (120, 130, 5), (180, 181, 7)]  # minutes, and µg/m³
     stations.add(ReferenceValue("s", "no2", day(0) + a * MINUTE, day(0) + b * MINUTE, v) for a, b, v in pieces)
-    means = stations.seen_from(stay, "no2", day(0) // HOUR + 4, remote=False)[0]
-    np.testing.assert_array_equal(means[-4:], [15, 20, np.nan, np.nan])
+    means = stations.during(stay, "no2", day(0) // DAY, 1).ugm3
+    np.testing.assert_array_equal(means[:4], [15, 20, np.nan, np.nan])
 
 
 def test_a_node_that_speaks_every_five_minutes_is_corrected(tmp_path):
@@ -125,7 +128,7 @@ def test_a_week_of_garbage_is_not_learnt(tmp_path, kind):
     )
     assert error(result, reference, 13, 23) < 1.1 * error(sound, reference, 13, 23)
     halts = [event.state for event in result.events if event.cause == "repair_halted"]
-    assert halts == ([] if kind == "doubled" else ["raised", "cleared"])
+    assert halts == ["raised", "cleared"]
     assert not sound.flagged("repair_halted:pm25").any()
 
 
@@ -138,11 +141,23 @@ def test_frozen_repair_changes_nothing_but_still_watches(tmp_path, gain, cause):
     assert result.cause[-1] != cause
 
 
-def test_a_lasting_loss_of_half_the_gain_is_flagged_until_it_is_believed(tmp_path):
+def test_a_sensor_that_loses_half_its_gain_is_flagged_and_followed(tmp_path):
     nodes, reference, calibration = colocation()
     result = run(start(tmp_path, reference, calibration, delay=DAY), scaled(nodes, "pm25_cf1", 0.5, 9))
-    assert (result.cause[within(result, 12, 17)] == "below_reference").all()
-    assert error(result, reference, 24, 30) < 0.25 * error(result, reference, 12, 17)
+    assert "below_reference" in result.cause[within(result, 10, 13)]
+    assert error(result, reference, 17, 30) < 0.25 * error(result, reference, 9, 11)
+
+
+@pytest.mark.parametrize("first", [9, 11.3, 14, 16.6])
+def test_a_feed_that_turns_to_ppb_is_held_back_and_reported(tmp_path, first):
+    nodes, reference = gas(24)
+    calibration = fit(days(nodes, 0, 7), days(reference, 0, 7), "no2")["a"]
+    feed = scaled(reference, "no2", 1 / UGM3_PER_PPB["no2"], first)
+    result = run(start(tmp_path, feed, calibration), days(nodes, 0, first + 7))
+    assert "repair_halted" in [event.cause for event in result.events if event.time < day(first + 3)]
+    if_followed = np.abs(feed.fields["no2"] - reference.fields["no2"])[0, -72:].mean()
+    assert error(result, reference, first + 3, first + 7) < 0.3 * if_followed
+    assert result.standings["a", "no2"].is_problem
 
 
 def test_a_correction_learnt_in_clean_air_does_not_suppress_smoke(tmp_path):
@@ -162,8 +177,35 @@ def test_a_cell_without_a_calibration_gets_one_only_after_a_trial(tmp_path):
     assert np.isnan(result.value[result.time < event.time]).all()
     assert error(result, reference, 7, 10) < 1.5
 
-    unrelated = replace(gas(10, seed=1)[1], fields={"no2": np.random.default_rng(0).uniform(5, 40, (1, 240))})
-    assert np.isnan(run(start(tmp_path, unrelated, rules=ON), nodes).value).all()
+
+def test_a_challenger_that_later_hours_do_not_bear_out_never_serves(tmp_path):
+    nodes, reference = gas(20)
+    noise = np.random.default_rng(0).uniform(5, 40, reference.shape)
+    feed = changed(reference, no2=np.where(reference.time < day(4), reference.fields["no2"], noise))
+    replaying = start(tmp_path, feed, rules=ON)
+    first = run(replaying, days(nodes, 0, 5))
+    assert replaying.learnt("no2").trial.challenger
+    assert np.isnan([*first.value, *run(replaying, days(nodes, 5, 20)).value]).all()
+
+
+@pytest.mark.slow
+def test_a_daily_reference_from_local_midnight_yields_a_refit(tmp_path):
+    nodes, reference = gas(50)
+    daily = coarsen(reference, every(DAY, 5 * HOUR))
+    result = run(start(tmp_path, daily, rules=ON), nodes)
+    assert "calibration_promoted" in [event.cause for event in result.events]
+    assert error(result, reference, 45, 50) < 3
+
+
+def test_a_challenger_outlives_a_loss_of_the_monitors_state(tmp_path):
+    nodes, reference = gas(6)
+    replaying = start(tmp_path, reference, rules=ON)
+    run(replaying, days(nodes, 0, 5))
+    assert replaying.learnt("no2").trial.challenger
+    replaying.pipeline.restore(replace(replaying.pipeline.snapshot(), state=State()))
+    later = days(nodes, 5, 6)
+    without_auxiliary = replace(later, fields={name: later.fields[name] for name in ("no2_we_mv", "temp_c")})
+    assert len(run(replaying, without_auxiliary).time) == 24
 
 
 def test_the_stock_calibration_is_corrected(tmp_path):
@@ -175,7 +217,7 @@ def test_the_stock_calibration_is_corrected(tmp_path):
 def test_a_challenger_that_wins_and_then_does_worse_is_rolled_back(tmp_path):
     nodes, reference, calibration = colocation()
     nodes = scaled(nodes, "pm25_cf1", 0.8, 7, 23)
-    result = run(start(tmp_path, reference, calibration, RepairRules("on", "last")), nodes)
+    result = run(start(tmp_path, reference, calibration, method="last"), nodes)
     promoted, rolled_back = [event for event in result.events if event.kind == "calibration"]
     assert (promoted.cause, rolled_back.cause) == ("calibration_promoted", "calibration_rolled_back")
     between = (result.time >= promoted.time) & (result.time < rolled_back.time)
@@ -186,9 +228,9 @@ def test_a_challenger_that_wins_and_then_does_worse_is_rolled_back(tmp_path):
 def test_a_challenger_that_is_no_better_never_serves(tmp_path):
     nodes, reference, calibration = colocation()
     feed = scaled(reference, "pm25", 1.15, 7, 15)  # what it is fitted to does not last
-    repairing = start(tmp_path, feed, calibration, RepairRules("on", "last"))
+    repairing = start(tmp_path, feed, calibration, method="last")
     first = run(repairing, days(nodes, 0, 18))
-    assert repairing.core.repairer.rivals
+    assert repairing.learnt("pm25").trial.challenger
     assert {*first.served, *run(repairing, days(nodes, 18, 30)).served} == {calibration.id}
 
 

@@ -1,0 +1,33 @@
+"""Where in the store the core's snapshot is kept.
+
+Format 1 had two entries. They are left as they are until the store itself is migrated, so that a release that has to be
+rolled back at its first start still finds its learning.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from gateway.calibrations.archive import Archive
+from gateway.store import queries
+from gateway.store.schema import FILE_NAME, read_note
+from models.snapshot.codec import Decoded, decode
+from models.snapshot.format1 import decode_format1
+
+SNAPSHOT = "snapshot"
+FORMAT1_MONITORS = "state"
+FORMAT1_CORRECTIONS = "repair"
+
+
+def read_snapshot(metadata: Callable[[str], Any], archive: Archive) -> Decoded:
+    if saved := metadata(SNAPSHOT):
+        return decode(saved, archive.find)
+    return decode_format1(metadata(FORMAT1_MONITORS), metadata(FORMAT1_CORRECTIONS), archive.find)
+
+
+def last_saved(state_dir: Path) -> Decoded:
+    """As of the daemon's last checkpoint."""
+    if not (state_dir / FILE_NAME).exists():
+        return Decoded()
+    with queries.opened(state_dir) as database:
+        return read_snapshot(lambda name: read_note(database, name), Archive(state_dir))

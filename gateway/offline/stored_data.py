@@ -1,0 +1,62 @@
+"""A gateway's store as the source of `train`: its readings, and what its stations delivered."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from firmware_bridge.block import Block, join
+from firmware_bridge.errors import InputError
+from firmware_bridge.means import coarsen
+from firmware_bridge.times import EVER, MINUTE, Time
+from gateway.store import queries, references, windows
+from gateway.store.schema import FILE_NAME
+from models.calibration.registry import Registry
+from models.deployment import Stay
+from models.repair.reference import beside_node
+
+
+def state_folder(sources: Sequence[Path]) -> Path | None:
+    """If the sources are a gateway's state folder, a backup of one, or the store in it."""
+    folders = [path if path.is_dir() else path.parent for path in sources if path.is_dir() or path.name == FILE_NAME]
+    if folders and len(sources) > 1:
+        raise InputError("give either files or one gateway's state folder")
+    return folders[0].absolute() if folders else None
+
+
+def stored_windows(state_dir: Path, nodes: list[str] | None, start: Time, end: Time) -> Block:
+    """Windows under a minute become minutes, which bounds the memory and is as fine as training looks."""
+    with queries.opened(state_dir) as database:
+        blocks = [coarsen(block, MINUTE) for block in windows.blocks(queries.readings(database, nodes, start, end))]
+    if not blocks:
+        raise InputError(f"the store in {state_dir} has no such readings in that period")
+    longest = max(int(block.duration.max()) for block in blocks)  # the setting may have changed
+    return coarsen(join(blocks), longest)
+
+
+def stored_reference(
+    state_dir: Path, registry: Registry, nodes: Sequence[str], target: str, station: str | None
+) -> Block:
+    """A row for each node that has stood beside a station, with that station's values of the time."""
+    with queries.opened(state_dir) as database:
+        values = [value for value in references.between(database, -EVER, EVER) if value.target == target]
+    rows: list[Block] = []
+    for node in nodes:
+        stays = [Stay(-EVER, EVER, (station,))] if station else registry.stays(node)
+        with suppress(InputError):
+            rows.append(beside_node(node, target, values, stays))
+    if not rows:
+        stations = ", ".join(sorted({value.station for value in values})) or "none"
+        raise InputError(
+            f"the store has no {target} from a station that these nodes stood beside (it has it from {stations}); "
+            "name one with --station, or give --reference"
+        )
+    time = np.unique(np.concatenate([row.time for row in rows]))
+    means = np.full((len(rows), len(time)), np.nan)
+    for series, row in zip(means, rows, strict=True):
+        series[np.searchsorted(time, row.time)] = row.fields[target][0]
+    names = tuple(row.nodes[0] for row in rows)
+    durations = np.concatenate([row.duration for row in rows])
+    # An empty row, so that a node without a station is not given another's.
+    return Block(names, time, durations, (~np.isnan(means)).astype(int), {target: means}).for_nodes(nodes)

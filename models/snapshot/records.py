@@ -1,0 +1,15 @@
+"""A snapshot in memory."""
+
+from dataclasses import dataclass, field
+
+from models.calibration.registry import NodeTarget
+from models.repair.node_repair import NodeRepair
+from models.repair.reference import ReferenceHours
+from models.state import State
+
+
+@dataclass
+class Snapshot:
+    state: State = field(default_factory=State)
+    repairs: dict[NodeTarget, NodeRepair] = field(default_factory=dict)
+    reference: ReferenceHours = field(default_factory=ReferenceHours)  # not saved with the rest: the store has it
