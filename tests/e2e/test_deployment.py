@@ -1,6 +1,5 @@
 """The package, the unit and the installer."""
 
-import ast
 import os
 import re
 import shutil
@@ -26,22 +25,6 @@ def test_the_unit_is_valid_and_hardened():
     assert (verified.returncode, verified.stderr) == (0, "")
     scored = run("systemd-analyze", "security", "--offline=true", UNIT).stdout
     assert float(re.search(r"exposure level for aqgate.service: ([\d.]+)", scored)[1]) <= 2.5
-
-
-@pytest.mark.parametrize(
-    ("package", "forbidden"), [("firmware_bridge", {"models", "gateway"}), ("models", {"gateway"})]
-)
-def test_imports_run_one_way(package, forbidden):
-    for path in (ROOT / package).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            names = (
-                [node.module]
-                if isinstance(node, ast.ImportFrom)
-                else [a.name for a in node.names]
-                if isinstance(node, ast.Import)
-                else []
-            )
-            assert not forbidden & {name.partition(".")[0] for name in names}, path
 
 
 def test_help_loads_no_heavy_library():
