@@ -1,62 +1,67 @@
-"""The one MQTT connection: paho, driven by the asyncio loop.
+"""An MQTT connection: paho, driven by the asyncio loop.
 
 A Connection lives for one TCP session and is then thrown away, so paho never keeps a queue or resends anything. Its own
 loop is not used: an exception in a callback would end that thread unseen, and it cannot serve a high descriptor.
 """
 
 import asyncio
-import contextlib
+import io
 import socket
 import ssl
-from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass, field
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from typing import Any, Literal, cast
+from typing import Any, Literal, NamedTuple, cast
 
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from firmware_bridge.transports.address import Address
+from firmware_bridge.transports.mqtt.broker import Broker, BrokerError, HungUpError, ProtocolRefusedError
+from firmware_bridge.transports.mqtt.packets import Splitter, disconnect_error, is_disconnect, publish_size
 from firmware_bridge.transports.threads import in_thread
+from firmware_bridge.transports.tls import trusting
 
 CONNECT_SECONDS = 10.0
 LEAST_CONNACK_SECONDS = 1.5  # the wait for an answer to MQTT 5, which an old broker may never give
-RESUBSCRIBE_SECONDS = 2.0
+MOST_UNANSWERED = 20  # unless the broker allows fewer
+READ_BYTES = 64 * 1024  # more than a TLS record, so that none stays unseen in the TLS layer
 # Reason codes of MQTT 5, into which paho also turns those of 3.1.1.
 _UNSUPPORTED_PROTOCOL = 132
 _LOGIN_REFUSED = (134, 135)  # bad user name or password; not authorised
 
 
-class BrokerError(Exception):
-    """The broker cannot be reached, refuses us, or went away."""
+class _Publication(NamedTuple):
+    topic: str
+    payload: str
+    retain: bool
+    answered: Callable[[bool], None]
 
 
-class _ProtocolRefused(BrokerError):
-    """The broker says that it does not speak this version of MQTT."""
+class _FedClient(Client):
+    """Reads the packet that it is given. From its socket, paho would read one of any size into memory."""
 
+    incoming = io.BytesIO()
 
-class _NoConnack(BrokerError):
-    """The broker hung up or stayed silent, without giving a reason."""
-
-
-@dataclass(frozen=True)
-class Broker:
-    address: Address
-    client_id: str = ""
-    user: str | None = None
-    password: str | None = field(default=None, repr=False)
-    tls: ssl.SSLContext | None = None  # for mqtts://; None trusts the system's authorities
-    keepalive: int = 20
-    protocol: Literal["auto", "5", "3.1.1"] = "auto"
-    will: tuple[str, str] | None = None  # topic and payload, retained
+    def _sock_recv(self, bufsize: int) -> bytes:
+        data = self.incoming.read(bufsize)
+        if not data:
+            raise BlockingIOError
+        return data
 
 
 class Connection:
     def __init__(self, broker: Broker, protocol: MQTTProtocolVersion) -> None:
         self.protocol: Literal["5", "3.1.1"] = "5" if protocol == MQTTProtocolVersion.MQTTv5 else "3.1.1"
         self.on_message: Callable[[MQTTMessage], None] = lambda _: None
+        self.largest_packet: int | None = None  # that the broker takes
+        self.demanded_keepalive = 0
         self._broker = broker
+        self._most_unanswered = MOST_UNANSWERED
+        self._held_back: deque[_Publication] = deque()
+        self._splitter = Splitter()
         self._loop = asyncio.get_running_loop()
         self._accepted: asyncio.Future[None] = self._loop.create_future()
         self._ended: asyncio.Future[BrokerError] = self._loop.create_future()
@@ -65,26 +70,38 @@ class Connection:
         self._descriptor = -1
         self._flush_due = False
         self._needs_subscriptions = False
-        client = self._client = Client(
+        client = self._client = _FedClient(
             CallbackAPIVersion.VERSION2, broker.client_id, protocol=protocol, reconnect_on_failure=False
         )
         client.connect_timeout = CONNECT_SECONDS
-        if user := broker.user or broker.address.user:
+        user = broker.user or broker.address.user
+        if user:
             client.username_pw_set(user, broker.password or broker.address.password)
         if broker.address.scheme == "mqtts":
-            client.tls_set_context(broker.tls or ssl.create_default_context())
+            client.tls_set_context(broker.tls or trusting())
         if broker.will:
             client.will_set(*broker.will, qos=1, retain=True)
 
     def publish(
         self, topic: str, payload: str, retain: bool = False, answered: Callable[[bool], None] | None = None
     ) -> None:
-        """Publish at QoS 0, or at QoS 1 if there is an `answered` to tell whether the broker took it."""
-        message = self._client.publish(topic, payload, 1 if answered else 0, retain)
-        if answered:
+        """Publish at QoS 0, or at QoS 1 if there is an `answered` to tell whether the broker took it.
+
+        The broker would hang up on a message that does not fit, so that counts as not taken.
+        """
+        if not self.fits(topic, payload):
+            if answered:
+                answered(False)
+        elif answered:
             if not self._awaiting:
                 self._last_answer = self._loop.time()
-            self._awaiting[message.mid] = answered
+            self._held_back.append(_Publication(topic, payload, retain, answered))
+            self._send_held_back()
+        else:
+            self._client.publish(topic, payload, 0, retain)
+
+    def fits(self, topic: str, payload: str) -> bool:
+        return self.largest_packet is None or publish_size(topic, payload) <= self.largest_packet
 
     def subscribe(self, topic: str, is_needed: bool = True) -> None:
         """If the broker denies one that is needed, the connection ends."""
@@ -94,7 +111,7 @@ class Connection:
     @property
     def is_settled(self) -> bool:
         """Nothing waits to be sent or answered."""
-        return not self._awaiting and not self._client.want_write()
+        return not self._awaiting and not self._held_back and not self._client.want_write()
 
     @property
     def is_congested(self) -> bool:
@@ -123,13 +140,13 @@ class Connection:
             raise BrokerError(f"it cannot be reached ({error.strerror or error})") from None
         sock = cast(socket.socket | None, client.socket())
         if not sock:
-            raise _NoConnack("it hung up")
+            raise HungUpError("it hung up")
         client.on_connect = self._on_connect
         client.on_publish = self._on_publish
         client.on_subscribe = self._on_subscribe
         client.on_message = lambda _client, _data, message: self.on_message(message)
         client.on_socket_register_write = lambda *_: self._flush_soon()
-        client.on_socket_close = lambda *_: self._end(_NoConnack("the connection was lost"))
+        client.on_socket_close = lambda _client, _data, _socket: self._on_close(sock)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._descriptor = sock.fileno()
         self._loop.add_reader(self._descriptor, self._read, sock)
@@ -138,7 +155,7 @@ class Connection:
         patience = min(LEAST_CONNACK_SECONDS + round_trips, CONNECT_SECONDS) if is_probe else CONNECT_SECONDS
         await asyncio.wait(outcomes, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
         if not self._accepted.done():
-            raise self._ended.result() if self._ended.done() else _NoConnack("it does not answer")
+            raise self._ended.result() if self._ended.done() else HungUpError("it does not answer")
 
     def close(self, politely: bool) -> None:
         """A polite close sends DISCONNECT first. Without that, the broker publishes the last will."""
@@ -159,11 +176,35 @@ class Connection:
 
     def _read(self, sock: socket.socket) -> None:
         try:
-            self._client.loop_read()
-            while self._descriptor >= 0 and isinstance(sock, ssl.SSLSocket) and sock.pending():
+            data = sock.recv(READ_BYTES)
+        except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+            return
+        except ssl.SSLError as error:
+            self._end(HungUpError(f"it ended the TLS session ({error.reason})"))
+            return
+        except OSError:
+            data = b""
+        if not data:
+            self._end(HungUpError("the connection was lost"))
+            return
+        try:
+            for packet in self._splitter.feed(data):
+                if self._descriptor < 0:
+                    break
+                if is_disconnect(packet):
+                    self._end(disconnect_error(packet))
+                    break
+                self._client.incoming = io.BytesIO(packet)
                 self._client.loop_read()
         except Exception as error:  # paho raises all sorts at a malformed packet
-            self._end(_NoConnack(f"it does not speak MQTT ({type(error).__name__})"))
+            self._end(HungUpError(f"it does not speak MQTT ({type(error).__name__})"))
+        self._send_held_back()
+
+    def _send_held_back(self) -> None:
+        """paho keeps to its own limit, and never looks at the broker's."""
+        while self._held_back and len(self._awaiting) < self._most_unanswered and self._descriptor >= 0:
+            topic, payload, retain, answered = self._held_back.popleft()
+            self._awaiting[self._client.publish(topic, payload, 1, retain).mid] = answered
 
     def _flush_soon(self) -> None:
         if not self._flush_due:
@@ -184,13 +225,27 @@ class Connection:
             else:
                 self._loop.remove_writer(self._descriptor)
 
-    def _on_connect(self, _client: Client, _data: Any, _flags: Any, reason: ReasonCode, _properties: Any) -> None:
+    def _on_close(self, sock: socket.socket) -> None:
+        """A write can fail before we have read why the broker hung up."""
+        why: BrokerError = HungUpError("the connection was lost")
+        if not self._ended.done():
+            with suppress(OSError, ValueError):
+                last_words = filter(is_disconnect, self._splitter.feed(sock.recv(READ_BYTES)))
+                why = next(map(disconnect_error, last_words), why)
+        self._end(why)
+
+    def _on_connect(
+        self, _client: Client, _data: Any, _flags: Any, reason: ReasonCode, properties: Properties | None
+    ) -> None:
         if not reason.is_failure:
+            self._most_unanswered = min(getattr(properties, "ReceiveMaximum", MOST_UNANSWERED), MOST_UNANSWERED)
+            self.largest_packet = getattr(properties, "MaximumPacketSize", None)
+            self.demanded_keepalive = getattr(properties, "ServerKeepAlive", 0)
             self._accepted.set_result(None)
         elif reason.value in _LOGIN_REFUSED:
             self._ended.set_result(BrokerError("it refuses the login; check the user and password"))
         else:
-            kind = _ProtocolRefused if reason.value == _UNSUPPORTED_PROTOCOL else BrokerError
+            kind = ProtocolRefusedError if reason.value == _UNSUPPORTED_PROTOCOL else BrokerError
             self._ended.set_result(kind(f"it refuses the connection ({reason})"))
 
     def _on_publish(self, _client: Client, _data: Any, mid: int, reason: ReasonCode, _properties: Any) -> None:
@@ -203,58 +258,3 @@ class Connection:
     ) -> None:
         if self._needs_subscriptions and any(reason.is_failure for reason in reasons):
             self._loop.call_soon(self._end, BrokerError("it denies the subscription; check its ACL"))
-
-
-@contextlib.asynccontextmanager
-async def connect(broker: Broker) -> AsyncIterator[Connection]:
-    """Use MQTT 5 if the broker speaks it, because only that tells of a denied publish. Otherwise use 3.1.1."""
-    connection = await _negotiated(broker)
-    try:
-        yield connection
-    finally:
-        connection.close(politely=not broker.will)
-
-
-async def listen(
-    broker: Broker, topics: list[str], on_message: Callable[[MQTTMessage], None], changed: Callable[[str], None]
-) -> None:
-    """Stay subscribed until cancelled. `changed` is told why the broker is lost, and "" when it is back."""
-    while True:
-        try:
-            async with connect(broker) as connection:
-                connection.on_message = on_message
-                for topic in topics:
-                    connection.subscribe(topic)
-                changed("")
-                await connection.until_lost()
-        except BrokerError as error:
-            changed(f"its broker is not available: {error}")
-        await asyncio.sleep(RESUBSCRIBE_SECONDS)
-
-
-async def _negotiated(broker: Broker) -> Connection:
-    new = MQTTProtocolVersion.MQTTv5
-    old = MQTTProtocolVersion.MQTTv311
-    if broker.protocol != "auto":
-        return await _opened(broker, new if broker.protocol == "5" else old)
-    try:
-        return await _opened(broker, new, is_probe=True)
-    except _ProtocolRefused:
-        pass
-    except _NoConnack:
-        # Some old brokers hang up on 5 or ignore it, but so does a new one that is restarting: ask again once it is up.
-        proof_of_life = await _opened(broker, old)
-        proof_of_life.close(politely=True)
-        with contextlib.suppress(_ProtocolRefused, _NoConnack):
-            return await _opened(broker, new, is_probe=True)
-    return await _opened(broker, old)
-
-
-async def _opened(broker: Broker, protocol: MQTTProtocolVersion, is_probe: bool = False) -> Connection:
-    connection = Connection(broker, protocol)
-    try:
-        await connection.open(is_probe)
-    except BaseException:
-        connection.close(politely=False)
-        raise
-    return connection
