@@ -75,8 +75,8 @@ class SerialLinks:
 
     def drain(self) -> Duration:
         """Pass on all that has arrived, and say how long to wait until the next drain."""
-        self._collect()
-        for opened in self._open.values():
+        for descriptor, opened in self._open.items():
+            self._read(descriptor)  # of each port, since a poll misses bytes that the kernel has yet to hand over
             opened.pass_on()
         self._wait = min(round(WAIT_GROWTH * self._wait), LONGEST_WAIT)
         return self._wait
