@@ -15,7 +15,7 @@ from sklearn.svm import SVR
 from benchmarks.colocations import read, show
 from firmware_bridge.times import HOUR
 from models.evaluation import metrics
-from models.training.data.examples import Periods, build_examples, truth_for
+from models.training.data.examples import Averaging, build_examples, truth_for
 from models.training.data.inputs import plain_inputs
 from models.training.estimators import gaussian_process, linear, networks
 from models.training.estimators.default import boxes, roles
@@ -37,7 +37,7 @@ def table_for(nodes, reference, target, options):
     extra = () if options.inputs else tuple(roles.extra_inputs(plain, list(nodes.fields), HOUR))
     return next(
         build_examples(
-            nodes, truth_for(nodes, reference, target), target, {"aqm": (plain, extra)}, Periods(HOUR, 0), options
+            nodes, truth_for(nodes, reference, target), target, {"aqm": (plain, extra)}, Averaging(HOUR, 0), options
         )
     )
 

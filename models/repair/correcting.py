@@ -15,7 +15,7 @@ from models.repair import watching
 from models.repair.node_repair import NodeRepair
 from models.repair.online.corrector import CorrectedWindows, NodeWindows, OnlineCorrector, Situation
 from models.repair.online.priors import model_beside, model_nearby
-from models.repair.online.review import Finding
+from models.repair.online.review import StationFinding
 from models.repair.online.signals import CALIBRATED, OWN
 from models.repair.reference import ReferenceHours
 from models.repair.rules import RepairRules
@@ -27,7 +27,7 @@ class Repaired(NamedTuple):
     value: Floats
     half_width: Floats
     correction: Ints
-    findings: list[Finding]  # of the station that the node has now
+    findings: list[StationFinding]  # of the station that the node has now
     finding_index: Ints  # for each window
 
 
@@ -42,7 +42,7 @@ class NodeCorrection:
     def correct(self, calibration: Calibration, windows: NodeWindows) -> Repaired:
         hour = int(windows.time[0]) // HOUR
         zeros = np.zeros(len(windows.time), int)
-        result = Repaired(windows.signals[:, CALIBRATED], windows.half_width, zeros, [Finding()], zeros)
+        result = Repaired(windows.signals[:, CALIBRATED], windows.half_width, zeros, [StationFinding()], zeros)
         beside = self._corrector_beside(calibration, hour)
         if beside:
             corrected = beside.correct(windows, self._situation(calibration, is_near=False))
@@ -113,4 +113,6 @@ def _widened_if_dead(result: Repaired, windows: NodeWindows) -> Repaired:
     has_revived = (unseen_level > 0) & (windows.signals[:, OWN] > watching.NOTHING)
     half_width = np.maximum(result.half_width, DEAD_SPAN * unseen_level * ~has_revived)
     finding_index = np.where(has_revived, len(result.findings), result.finding_index)
-    return result._replace(half_width=half_width, findings=[*result.findings, Finding()], finding_index=finding_index)
+    return result._replace(
+        half_width=half_width, findings=[*result.findings, StationFinding()], finding_index=finding_index
+    )

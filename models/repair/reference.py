@@ -47,7 +47,7 @@ class _Day:
     table: Floats | None = None  # the rows of Observations, until another value comes
 
 
-class _Series:
+class _StationSeries:
     """One target at one station."""
 
     def __init__(self) -> None:
@@ -104,7 +104,7 @@ _EMPTY_DAY = np.array(Observations.blank(24))
 
 class ReferenceHours:
     def __init__(self) -> None:
-        self._series: dict[tuple[str, str], _Series] = {}  # by station and target
+        self._series: dict[tuple[str, str], _StationSeries] = {}  # by station and target
 
     @property
     def targets(self) -> set[str]:
@@ -115,7 +115,7 @@ class ReferenceHours:
             if 0 < value.end - value.start <= LONGEST_VALUE:
                 key = value.station, value.target
                 if key not in self._series:
-                    self._series[key] = _Series()
+                    self._series[key] = _StationSeries()
                 self._series[key].add(value, delay)
 
     def forget_before(self, first_kept: DayNumber) -> None:

@@ -18,7 +18,7 @@ from models.repair.online.hourly_log import HourlyLog
 from models.repair.online.intervals import ErrorBound
 from models.repair.online.kalman import Dynamics, KalmanFilter
 from models.repair.online.priors import MODELS
-from models.repair.online.review import Finding, Progress
+from models.repair.online.review import Progress, StationFinding
 from models.repair.online.signals import Scales, signal_roles
 from models.repair.refit.trial import Challenger, Trial
 from models.repair.standing import RepairState
@@ -212,7 +212,7 @@ def _corrector(target: str, saved: SavedCorrector) -> OnlineCorrector:
         reviewed_day=progress.reviewed_day,
         is_shifted=progress.is_shifted,
         seems_indoors=progress.seems_indoors,
-        finding=Finding(problem, progress.bias, progress.unseen_level),
+        finding=StationFinding(problem, progress.bias, progress.unseen_level),
         bound=ErrorBound(*progress.bound),
         expected_bound=ErrorBound(*progress.expected_bound),
     )

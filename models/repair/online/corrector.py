@@ -28,7 +28,7 @@ from models.repair.online.kalman import KalmanFilter
 from models.repair.online.learner import Learner, Residuals
 from models.repair.online.priors import CorrectionModel
 from models.repair.online.publishing import Coefficients, Context, Corrected, HourStart, has_learnt_enough, publish
-from models.repair.online.review import Finding, Progress, Review, review_hours, with_bias
+from models.repair.online.review import Progress, Review, StationFinding, review_hours, with_bias
 from models.repair.online.signals import CALIBRATED, Scales, signal_roles
 from models.repair.online.terms import TermValues, error_size, relative_level, roughness, term_layout
 from models.repair.reference import Observations
@@ -58,7 +58,7 @@ class Situation(NamedTuple):
 
 class CorrectedWindows(NamedTuple):
     corrected: Corrected
-    findings: list[Finding]  # one for each hour
+    findings: list[StationFinding]  # one for each hour
     hour_index: Ints  # which of them holds for each window
 
 
@@ -148,7 +148,7 @@ class OnlineCorrector:
             live.reset(~self.layout.of_sensor)
         self.log.learnt[:] = np.nan
         self.progress.learns_from = self.progress.hour + 1
-        self.progress.finding = Finding()
+        self.progress.finding = StationFinding()
         self._start_from(live)
 
     def rejected_periods(self) -> list[Period]:

@@ -21,7 +21,7 @@ SILENT_HOURS = 72  # daily values, a day late, come every 24
 INDOOR_DAYS = 7
 
 
-class Finding(NamedTuple):
+class StationFinding(NamedTuple):
     """What the reference values say as of one hour."""
 
     problem: RepairState | None = None
@@ -29,7 +29,7 @@ class Finding(NamedTuple):
     unseen_level: float = 0.0  # the station's, if the sensor is dead
 
 
-_NO_FINDING = Finding()
+_NO_FINDING = StationFinding()
 _NO_BOUND = ErrorBound()
 
 
@@ -47,14 +47,14 @@ class Progress:
     reviewed_day: int = 0
     is_shifted: bool = False
     seems_indoors: bool = False
-    finding: Finding = _NO_FINDING
+    finding: StationFinding = _NO_FINDING
     bound: ErrorBound = _NO_BOUND  # on published values
     expected_bound: ErrorBound = _NO_BOUND
 
 
 class Review(NamedTuple):
     known_rows: list[int]  # for each hour: the log's rows before this one are known by then
-    findings: list[Finding]
+    findings: list[StationFinding]
     related: Floats  # the hourly reference values that belong to the node's air, on its scale or not
 
 
@@ -104,7 +104,9 @@ def review_hours(
     return Review(known_rows, findings, np.where(unrelated, np.nan, hourly))
 
 
-def with_bias(review: Review, log: HourlyLog, hours: list[HourNumber], validated_error: float | None) -> list[Finding]:
+def with_bias(
+    review: Review, log: HourlyLog, hours: list[HourNumber], validated_error: float | None
+) -> list[StationFinding]:
     """It takes the published values of the hours that have just closed, so it comes after the correction."""
     if not validated_error:
         validated_error = float(np.fmin.reduce(log.outputs[:-24, OWN_HALF_WIDTH], initial=np.inf)) / 2
@@ -159,21 +161,21 @@ def _count_silence(progress: Progress, newest_reference: HourNumber, has_station
 
 def _finding(
     target: str, log: HourlyLog, progress: Progress, known: Floats, problems: Ints, hour: HourNumber
-) -> Finding:
+) -> StationFinding:
     """`known` holds the hourly reference values that are known as that hour begins."""
     if progress.seems_indoors:
-        return Finding(RepairState.INDOORS)
+        return StationFinding(RepairState.INDOORS)
     row = hour - log.first_hour
     if target.startswith("pm") and not log.open_signals[row - 1, OWN] > watching.NOTHING:
         reference = np.append(known, np.full(row - len(known), np.nan))
         if level := watching.unseen_level(log.open_signals[:row, OWN], reference):
-            return Finding(RepairState.DEAD, unseen_level=level)
+            return StationFinding(RepairState.DEAD, unseen_level=level)
     if progress.silent_hours >= SILENT_HOURS:
-        return Finding(RepairState.SILENT)
+        return StationFinding(RepairState.SILENT)
     problem = _SCREENING_PROBLEMS[problems[len(known) - 1]] if len(known) else None
     if not problem and progress.is_shifted:
-        return Finding(RepairState.SHIFTED)
-    return Finding(problem)
+        return StationFinding(RepairState.SHIFTED)
+    return StationFinding(problem)
 
 
 def _recent_changes(hourly: Floats) -> Floats:

@@ -29,7 +29,7 @@ _TRUTH = "/reference"
 Chosen = tuple[tuple[Input, ...], tuple[Input, ...]]  # a node's plain inputs and its extra ones
 
 
-class Periods(NamedTuple):
+class Averaging(NamedTuple):
     """What the examples are means over."""
 
     length: Duration
@@ -61,7 +61,7 @@ def without(nodes: Block, periods: Mapping[str, Sequence[tuple[Time, Time]]]) ->
     return replace(nodes, samples=np.where(blank, 0, nodes.samples), fields=fields)
 
 
-def periods_for(nodes: Block, reference: Block, truth: Floats) -> Periods:
+def periods_for(nodes: Block, reference: Block, truth: Floats) -> Averaging:
     """The averaging time that the overlap allows, in phase with the coarser of the two sources."""
     paired = ~np.isnan(truth) & (nodes.samples > 0)
     first_of_hours = np.unique(nodes.time // HOUR, return_index=True)[1]
@@ -75,11 +75,11 @@ def periods_for(nodes: Block, reference: Block, truth: Floats) -> Periods:
     coarser = max(reference, nodes, key=lambda block: block.duration.max())
     minutes_past = coarser.time % coarser.duration.max() // MINUTE
     commonest = int(np.bincount(minutes_past).argmax())
-    return Periods(averaging, commonest * MINUTE)
+    return Averaging(averaging, commonest * MINUTE)
 
 
 def build_examples(
-    nodes: Block, truth: Floats, target: str, chosen: Mapping[str, Chosen], periods: Periods, options: TrainOptions
+    nodes: Block, truth: Floats, target: str, chosen: Mapping[str, Chosen], periods: Averaging, options: TrainOptions
 ) -> Iterator[Examples]:
     """The examples of each chosen node, before any cleaning."""
     shifted_time = nodes.time - periods.phase
@@ -114,7 +114,7 @@ def _period_means(
 ) -> tuple[Block, Floats]:
     """The means of the inputs and the truth over the usable windows, and the key's value in each such window.
 
-    A window is usable if it has a reference value and a healthy key. Periods begin on the clock of `shifted_time`.
+    A window is usable if it has a reference value and a healthy key. Averaging begin on the clock of `shifted_time`.
     """
     specs = {spec.name: spec for plain, extra in chosen.values() for spec in (*plain, *extra)}
     keys = {nodes.nodes.index(node): plain[0].field for node, (plain, _) in chosen.items()}

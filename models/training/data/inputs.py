@@ -5,9 +5,9 @@ from collections.abc import Collection
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import FIELDS, GASES, SIGNALS, auxiliary, fields_of
 from models.calibration.manifest import WORKING_DAY, Input
+from models.training.data.table import WEATHER
 from models.training.options import TrainOptions
 
-WEATHER = ("temp_c", "rh_pct")
 # Sensors of gases that are no target. Like the others, each answers to several gases and to the weather.
 OTHER_GASES = ("nox", "nmhc", "voc", "tvoc", "c6h6", "nh3", "h2s")
 

@@ -11,6 +11,8 @@ from firmware_bridge.sensors import PmSensor
 from firmware_bridge.times import Duration
 from models.calibration.manifest import Input
 
+WEATHER = ("temp_c", "rh_pct")
+
 
 @dataclass(frozen=True)
 class Examples:

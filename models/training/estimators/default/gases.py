@@ -11,7 +11,7 @@ import numpy as np
 from firmware_bridge.fields import auxiliary
 from models.training.data.table import Examples
 from models.training.estimators.default.roles import TRANSIENT, Role, change_kind, look_back_of, role_of
-from models.training.estimators.default.terms import LEAST_UNIT, Design, Signal, Term
+from models.training.estimators.default.terms import LEAST_UNIT, Design, RegressionTerm, Signal
 from models.training.estimators.scaler import Scaler
 
 MARGINS = {Role.OXIDANT_CELL: 2.0}  # in standard deviations beyond the training; a summer has more ozone
@@ -27,9 +27,13 @@ PRODUCTS = ((Role.OWN, Role.TEMPERATURE), (Role.OWN, Role.HUMIDITY), (Role.HUMID
 def gas_design(examples: Examples, scaler: Scaler) -> Design:
     unit = max(float(examples.y.std()), LEAST_UNIT)
     mean = float(examples.y.mean()) / unit
-    terms = [Term("gas: intercept", "intercept", Signal.one(scaler.z), None, mean, is_white=True, is_essential=True)]
+    terms = [
+        RegressionTerm(
+            "gas: intercept", "intercept", Signal.one(scaler.z), None, mean, is_white=True, is_essential=True
+        )
+    ]
     axes = []
-    by_role: dict[Role, Term] = {}
+    by_role: dict[Role, RegressionTerm] = {}
     for spec in scaler.inputs:
         role = role_of(spec.field, examples.key)
         if not spec.span_s:
@@ -42,7 +46,7 @@ def gas_design(examples: Examples, scaler: Scaler) -> Design:
             change = _net_signal(scaler, spec.name) / _net_signal(scaler, spec.field).std
             look_back = look_back_of(spec)
             kind = change_kind(spec.field, examples.key, look_back)
-            terms.append(Term(kind, spec.name, change.within_training_range()))
+            terms.append(RegressionTerm(kind, spec.name, change.within_training_range()))
             if look_back == TRANSIENT and role in TRANSIENT_RELEVANCE:
                 axes.append((change * TRANSIENT_RELEVANCE[role]).within_training_range())
     terms += _products(by_role)
@@ -60,22 +64,24 @@ def gas_design(examples: Examples, scaler: Scaler) -> Design:
     )
 
 
-def _current_terms(scaler: Scaler, name: str, role: Role) -> tuple[Term, Term]:
+def _current_terms(scaler: Scaler, name: str, role: Role) -> tuple[RegressionTerm, RegressionTerm]:
     net = _net_signal(scaler, name)
     words = f"{name} - {auxiliary(name)}" if auxiliary(name) in scaler.names else name
     words = f"({words} - {net.values.mean():.7g}) / {net.std:.5g}"
     signal = net.standardised()
     if role is not Role.OWN:
         signal = signal.within_training_range(MARGINS.get(role, USUAL_MARGIN))
-    line = Term(f"gas: {role}", words, signal, is_white=True)
-    return line, Term(f"gas: {role}, low", f"min({words}, {BEND_STDS})", signal.clipped(signal.low, BEND_STDS))
+    line = RegressionTerm(f"gas: {role}", words, signal, is_white=True)
+    return line, RegressionTerm(
+        f"gas: {role}, low", f"min({words}, {BEND_STDS})", signal.clipped(signal.low, BEND_STDS)
+    )
 
 
-def _products(by_role: dict[Role, Term]) -> Iterator[Term]:
+def _products(by_role: dict[Role, RegressionTerm]) -> Iterator[RegressionTerm]:
     for first, second in PRODUCTS:
         if first in by_role and second in by_role:
             name = f"{first} × {second}"
-            yield Term(f"gas: {name}", name, by_role[first].signal, by_role[second].signal)
+            yield RegressionTerm(f"gas: {name}", name, by_role[first].signal, by_role[second].signal)
 
 
 def _net_signal(scaler: Scaler, name: str) -> Signal:

@@ -10,7 +10,7 @@ import numpy as np
 
 from models.training.data.table import Examples
 from models.training.estimators.default.roles import Role, change_kind, look_back_of, role_of
-from models.training.estimators.default.terms import LEAST_UNIT, Design, Signal, Term
+from models.training.estimators.default.terms import LEAST_UNIT, Design, RegressionTerm, Signal
 from models.training.estimators.formulas import stock_slope
 from models.training.estimators.scaler import Scaler
 from models.training.onnx.graph import Tensor
@@ -101,19 +101,21 @@ class _ParticleTerms:
         gains = examples.y / max(examples.y.mean(), LEAST_UNIT) / (self.level.values + CLEAN_LEVEL)
         self._low_gain = float(np.clip(np.percentile(gains, 25), 0, 1))  # of the value, for each unit of the level
 
-    def shape(self) -> Iterator[Term]:
+    def shape(self) -> Iterator[RegressionTerm]:
         level = self.level
         high = float(np.percentile(level.values, HIGH_PERCENTILE))
-        yield Term("pm: intercept", "intercept", Signal.one(self._columns), is_white=True, is_essential=True)
-        yield Term("pm: level", "level", level, prior_mean=1, is_white=True, is_essential=True)
-        yield Term("pm: root", ROOT_NAME, self.root, is_white=True)
-        yield Term("pm: low", f"min(level, {LOW_LEVEL})", level.clipped(high=LOW_LEVEL), is_white=True)
-        yield Term("pm: high", f"max(level - {high:.5g}, 0)", (level - high).clipped(low=0), is_white=True)
+        yield RegressionTerm("pm: intercept", "intercept", Signal.one(self._columns), is_white=True, is_essential=True)
+        yield RegressionTerm("pm: level", "level", level, prior_mean=1, is_white=True, is_essential=True)
+        yield RegressionTerm("pm: root", ROOT_NAME, self.root, is_white=True)
+        yield RegressionTerm("pm: low", f"min(level, {LOW_LEVEL})", level.clipped(high=LOW_LEVEL), is_white=True)
+        yield RegressionTerm("pm: high", f"max(level - {high:.5g}, 0)", (level - high).clipped(low=0), is_white=True)
         if not self._key.endswith("_cf1"):
             knee = ATMOSPHERIC_KNEE / self._derived.mean_signal
-            yield Term("pm: knee", f"max(level - {knee:.5g}, 0)", (level - knee).clipped(low=0), is_white=True)
+            yield RegressionTerm(
+                "pm: knee", f"max(level - {knee:.5g}, 0)", (level - knee).clipped(low=0), is_white=True
+            )
 
-    def weather_and_others(self) -> Iterator[Term]:
+    def weather_and_others(self) -> Iterator[RegressionTerm]:
         for spec in self._scaler.inputs:
             role = role_of(spec.field, self._key)
             if spec.span_s or role in (Role.OWN, Role.OTHER_SIZE):
@@ -122,39 +124,43 @@ class _ParticleTerms:
             if role is Role.OTHER:  # only the user's --inputs bring one
                 bounded = signal.standardised().within_training_range(margin=1)
                 name = f"({spec.name} - {signal.values.mean():.5g}) / {signal.std:.5g}"
-                yield Term("pm: named input", name, bounded, is_white=True)
+                yield RegressionTerm("pm: named input", name, bounded, is_white=True)
                 continue
             name = f"({spec.name} - {signal.values.mean():.5g}) / {WEATHER_UNITS[role]:g}"
             anomaly = (signal.centred() / WEATHER_UNITS[role]).within_training_range()
             is_humidity = role is Role.HUMIDITY
             gain = 0.0 if is_humidity else GAIN_PER_WARMTH
-            yield Term(f"pm: {role}", name, anomaly, is_white=is_humidity)
-            yield Term(f"pm: {role} × root", f"{name} * {ROOT_NAME}", anomaly, self.root, is_white=is_humidity)
-            yield Term(f"pm: {role} × level", f"{name} * level", anomaly, self.level, gain, is_white=is_humidity)
+            yield RegressionTerm(f"pm: {role}", name, anomaly, is_white=is_humidity)
+            yield RegressionTerm(
+                f"pm: {role} × root", f"{name} * {ROOT_NAME}", anomaly, self.root, is_white=is_humidity
+            )
+            yield RegressionTerm(
+                f"pm: {role} × level", f"{name} * level", anomaly, self.level, gain, is_white=is_humidity
+            )
             if is_humidity:
                 damp = ((signal - HIGH_HUMIDITY) / WEATHER_UNITS[role]).clipped(0, 1.2)
                 name = f"max({spec.name} - {HIGH_HUMIDITY:g}, 0) / {WEATHER_UNITS[role]:g} * level"
-                yield Term("pm: high humidity × level", name, damp, self.level, is_white=True)
+                yield RegressionTerm("pm: high humidity × level", name, damp, self.level, is_white=True)
 
-    def sizes(self) -> Iterator[Term]:
+    def sizes(self) -> Iterator[RegressionTerm]:
         largest = LARGEST_SIZE_SWAY * self._low_gain
         for index, name in enumerate(self._derived.sizes, start=ROOT + 1):
             # It is 0 where that size is missing, and so it must be allowed to be.
             ratio = self._derived_column(index).within_training_range()
             ratio = ratio.clipped(min(ratio.low, 0), max(ratio.high, 0))
-            yield Term("pm: other size", f"log ratio to {name} × level", ratio, self.level, largest=largest)
+            yield RegressionTerm("pm: other size", f"log ratio to {name} × level", ratio, self.level, largest=largest)
 
-    def changes(self) -> Iterator[Term]:
+    def changes(self) -> Iterator[RegressionTerm]:
         first_rise = ROOT + 1 + len(self._derived.sizes)
         for spec in self._scaler.inputs:
             role = role_of(spec.field, self._key)
             kind = change_kind(spec.field, self._key, look_back_of(spec))
             if spec.name in self._derived.rises:
                 rise = self._derived_column(first_rise + self._derived.rises.index(spec.name))
-                yield Term(kind, spec.name, rise, self.level + CLEAN_LEVEL)
+                yield RegressionTerm(kind, spec.name, rise, self.level + CLEAN_LEVEL)
             elif spec.span_s and role in WEATHER_CHANGE_UNITS:
                 change = Signal.of_input(self._columns, self._scaler, spec.name) / WEATHER_CHANGE_UNITS[role]
-                yield Term(kind, spec.name, change.within_training_range(margin=1), self.root)
+                yield RegressionTerm(kind, spec.name, change.within_training_range(margin=1), self.root)
 
     def _derived_column(self, index: int) -> Signal:
         return Signal.column(self._columns, len(self._scaler.names) + index)

@@ -11,7 +11,7 @@ import numpy as np
 
 from firmware_bridge.block import Floats
 from models.training.data.table import Examples
-from models.training.estimators.default.terms import Design, Signal, Term, signal_values, term_values
+from models.training.estimators.default.terms import Design, RegressionTerm, Signal, signal_values, term_values
 from models.training.estimators.kernels import farthest_points, negative_squared_distance, whitener
 from models.training.estimators.robust import robust_fit
 from models.training.estimators.scaler import Scaler
@@ -40,7 +40,9 @@ class RbfFeatures:
 
 
 class Regression:
-    def __init__(self, examples: Examples, scaler: Scaler, design: Design, terms: list[Term], is_black: bool) -> None:
+    def __init__(
+        self, examples: Examples, scaler: Scaler, design: Design, terms: list[RegressionTerm], is_black: bool
+    ) -> None:
         self.terms = terms
         self.unit = design.unit
         self._scaler = scaler

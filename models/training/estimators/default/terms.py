@@ -86,7 +86,7 @@ class Signal:
 
 
 @dataclass(frozen=True)
-class Term:
+class RegressionTerm:
     kind: str  # names its prior in PRIOR_STDS
     name: str  # for people
     signal: Signal
@@ -101,7 +101,7 @@ class Design(NamedTuple):
     """All that one kind of sensor brings to the regression."""
 
     columns: Callable[[Tensor], Tensor]  # from the scaler's matrix to the one that the signals are taken of
-    terms: list[Term]
+    terms: list[RegressionTerm]
     unit: float  # µg/m³ for one unit of the regression's output
     noise: Floats  # each example's error, relative to the usual
     weight: Floats
@@ -110,7 +110,7 @@ class Design(NamedTuple):
     rbf_axes: Sequence[Signal] = ()  # they span the space in which the black box may bend
 
 
-def term_values(columns: Tensor, terms: Sequence[Term]) -> Tensor:
+def term_values(columns: Tensor, terms: Sequence[RegressionTerm]) -> Tensor:
     """[N, term]"""
     firsts = signal_values(columns, [term.signal for term in terms])
     if not any(term.times for term in terms):
