@@ -9,7 +9,7 @@ from firmware_bridge.fields import FIELDS, LARGEST_VALUE, SECOND_CHANNEL
 from firmware_bridge.flags import Cause, Flag
 from firmware_bridge.protocols.decoder import Decoder, Sample
 from firmware_bridge.protocols.keys import MOST_KEYS_REMEMBERED, KeyMap, KeyPlan, KeyReading
-from firmware_bridge.protocols.messages import Label, labelled_values
+from firmware_bridge.protocols.messages import Label, labelled_values, mended
 from firmware_bridge.vocabulary.units import conversion, evident_unit
 
 LONGEST_LINE = 16384
@@ -18,9 +18,6 @@ _LONGEST_NUMBER = 40  # characters, for one that is sent as text
 _HOTTEST_AIR = 60  # °C; a temperature without a unit that passes this is probably in °F
 
 _NUMBERS = {int, float}
-# C prints a failed sensor as nan, and a small printf prints nothing for a float.
-_NON_NUMBER = re.compile(rb'(?<=[:,\[])\s*-?(?:nan|inf|ovf)(?=\s*[,}\]])|(?<=":)\s*(?=[,}])', re.IGNORECASE)
-_LAST_COMMA = re.compile(rb",\s*(?=[}\]])")
 _DECIMAL = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*", re.ASCII)
 _CHANNELS = ("pm25_atm", "pm25_atm" + SECOND_CHANNEL)
 
@@ -154,7 +151,7 @@ def _parse(text: bytes) -> dict[str, Any]:
         content = from_json(text)
     except ValueError:
         try:
-            content = from_json(_mended(text))
+            content = from_json(mended(text))
         except ValueError:
             raise ValueError("it is not JSON") from None
     if not isinstance(content, dict):
@@ -162,11 +159,3 @@ def _parse(text: bytes) -> dict[str, Any]:
     if len(content) > MOST_KEYS:
         raise ValueError(f"it has over {MOST_KEYS} keys")
     return content
-
-
-def _mended(text: bytes) -> bytes:
-    """Firmware puts a prompt or padding around the object, and often writes it by hand."""
-    text = text[max(text.find(b"{"), 0) : text.rfind(b"}") + 1]
-    if b'"' not in text:  # as Python prints a dict
-        text = text.replace(b"'", b'"').replace(b"None", b"null")
-    return _LAST_COMMA.sub(b"", _NON_NUMBER.sub(b"NaN", text))

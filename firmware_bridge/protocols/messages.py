@@ -12,12 +12,23 @@ DEEPEST_NESTING = 8
 _LONGEST_PREFIX = 200  # of a nested key
 _NAME_KEYS = ("name", "type", "parameter", "sensor", "id")
 _UNIT_KEY = re.compile(r"(?P<of>.*?)[\W_]*units?(_of_measurement)?", re.IGNORECASE)
+# C prints a failed sensor as nan, and a small printf prints nothing for a float.
+_NON_NUMBER = re.compile(rb'(?<=[:,\[])\s*-?(?:nan|inf|ovf)(?=\s*[,}\]])|(?<=":)\s*(?=[,}])', re.IGNORECASE)
+_LAST_COMMA = re.compile(rb",\s*(?=[}\]])")
 
 
 class Label(NamedTuple):
     key: str  # nested keys and list positions are joined by dots
     name: str  # the key, unless the value stands beside a name of its own
     unit: str = ""
+
+
+def mended(text: bytes) -> bytes:
+    """Firmware puts a prompt or padding around the object, and often writes it by hand."""
+    text = text[max(text.find(b"{"), 0) : text.rfind(b"}") + 1]
+    if b'"' not in text:  # as Python prints a dict
+        text = text.replace(b"'", b'"').replace(b"None", b"null")
+    return _LAST_COMMA.sub(b"", _NON_NUMBER.sub(b"NaN", text))
 
 
 def labelled_values(content: dict[str, Any]) -> dict[Label, Any]:

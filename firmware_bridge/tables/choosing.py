@@ -12,7 +12,8 @@ def side_by_side(terms: Mapping[str, Term]) -> dict[str, Term]:
     """Where one pollutant is given for several places, as in "porch PM2.5" and "attic PM2.5", each is a node."""
     pollutants = {label: term for label, term in terms.items() if term.pollutant and not term.node}
     ties = [[pollutants[label].place for label in labels] for labels in candidates(pollutants).values()]
-    if not any(len(places) > 1 and all(places) and len(set(places)) == len(places) for places in ties):
+    has_nodes = any(term.node for term in terms.values())
+    if not has_nodes and not any(len(set(places)) == len(places) > 1 and all(places) for places in ties):
         return dict(terms)
     places = {term.place for term in pollutants.values()}
     return {label: replace(term, node=term.node or _nearest(term.place, places)) for label, term in terms.items()}

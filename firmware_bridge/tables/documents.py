@@ -8,11 +8,12 @@ from functools import partial
 from typing import Any, TextIO
 
 from firmware_bridge.errors import InputError
-from firmware_bridge.protocols.messages import labelled_values
+from firmware_bridge.protocols.messages import labelled_values, mended
 
 LARGEST_JSON = 16 * 2**20  # of one document; a log of lines has no limit
 LARGEST_ROW_GROUP = 128 * 2**20  # of a Parquet file, unpacked
 _CELLS_AT_ONCE = 50_000
+_LINES_TRIED = 5  # a log has an object on one of its first lines
 _LONGEST_CELL = 200
 _NO_ROWS = ("fields", "sensordatavalues")
 _OPENING = re.compile(rb'(\xef\xbb\xbf)?(\s*\[\s*)*\s*\{\s*"|[\dTZ:./+ -]{10,40}[\t,;]? ?\{\s*"')
@@ -31,7 +32,7 @@ def json_rows(text: TextIO, most_columns: int) -> Iterator[list[str]]:
         records = _records_of(json.loads(beginning))
         read: Callable[[], Iterable[Record]] = partial(iter, records)
     except (ValueError, RecursionError) as error:
-        if not any(_record_on(line) for line in beginning.split("\n", 3)[:3]):
+        if not any(_record_on(line) for line in beginning.split("\n", _LINES_TRIED)[:_LINES_TRIED]):
             if len(beginning) == LARGEST_JSON:
                 raise InputError(f"JSON is read up to {LARGEST_JSON >> 20} MiB; give it in pages, or as CSV") from None
             raise InputError(f"this is not sound JSON ({error})") from None
@@ -92,9 +93,9 @@ def _logged(text: TextIO) -> Iterator[Record]:
 
 def _record_on(line: str) -> Record:
     """A logger may put its own stamp before the object."""
-    stamp, brace, rest = line.partition("{")
+    stamp = line.partition("{")[0]
     try:
-        record: Record = json.loads(brace + rest.rstrip(",\0\r\n"))
+        record: Record = json.loads(mended(line.encode()))
     except (ValueError, RecursionError):
         return {}
     return {"time logged": stamp.strip(" \t,;"), **record} if stamp[:1].isdigit() else record

@@ -221,7 +221,9 @@ class TableFile:
         if not self.layout.nodes:
             return np.full(len(chunk.lines), self._number_of(self.name))
         columns = [chunk.text(column) for column in self.layout.nodes]
-        codes, names = columns[0] if len(columns) == 1 else combined(columns, "/".join)
+        codes, names = (
+            columns[0] if len(columns) == 1 else combined(columns, lambda parts: "/".join(map(node_name, parts)))
+        )
         return np.array([self._number_of(name) if name else _NAMELESS for name in map(node_name, names)], int)[codes]
 
     def _rows_of(self, chunk: Chunk, file: int) -> Iterator[Rows]:
@@ -332,12 +334,14 @@ class TableFile:
     def _check_one_device_a_node(self) -> None:
         layout = self.layout
         option = f"{self._options.prefix}column"
+        measured = [series.column for series in layout.series if is_measured(series.meaning.field)]
         for column, watch in self._watches.items():
             header = layout.pattern(column)
             names = watch.simultaneous_names()
-            quantities = {term.field for name in names or watch.names if (term := recognise(name))}
-            if len(quantities) > 1 and len(layout.series) == 1 and layout.parameter is None:
-                value = layout.pattern(layout.series[0].column)
+            quantities = {term.field for name in watch.names if (term := recognise(name))}
+            is_named_so = layout.meanings[column].field == "parameter" and len(watch.names) > 1
+            if (is_named_so or len(quantities) > 1) and len(measured) == 1 and layout.parameter is None:
+                value = layout.pattern(measured[0])
                 raise Question(
                     f"{header!r} gives each row's quantity ({listing(sorted(watch.names))}), "
                     f"so {value!r} is not one field",

@@ -81,7 +81,7 @@ def find_header(head: list[TextRow]) -> Header:
 
 
 def has_date(cells: list[str]) -> bool:
-    as_one = "|".join(cell.strip()[:10] for cell in cells) + "|"
+    as_one = "|".join(cell.strip()[:10].removesuffix(".0") for cell in cells) + "|"
     return bool(take_apart(cells)["read"].any() or _YEAR_FIRST.search(as_one))
 
 

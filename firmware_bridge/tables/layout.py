@@ -76,7 +76,8 @@ class TableLayout:
         estimates = [ESTIMATE.fullmatch(meaning.field) for meaning in self.meanings]
         self.corrected_targets = {match[1] for match in estimates if match}
 
-        self.role: Role = options.role or self.export.role or self._likely_role()
+        parameters = [] if self.parameter is None else header.cells(self.parameter)
+        self.role = self.role_given({*parameters, *options.parameters})
         self.is_instrument = self.role == "reference" or any(
             meaning.rank == Rank.GIVEN and meaning.field in TARGETS for meaning in self.meanings
         )
@@ -106,6 +107,9 @@ class TableLayout:
 
     def is_given(self, name: str) -> bool:
         return any(rule.fits(name, None) for rule in self._rules[Rank.GIVEN])
+
+    def role_given(self, parameters: Iterable[str]) -> Role:
+        return self._options.role or self.export.role or self._likely_role(parameters)
 
     def parameter_meanings(self, names: Iterable[str]) -> dict[str, Term]:
         """Say what each parameter is read as, in a table that has one row for each. The rest are left out."""
@@ -207,11 +211,9 @@ class TableLayout:
                 return column
         return named
 
-    def _likely_role(self) -> Role:
+    def _likely_role(self, parameters: Iterable[str]) -> Role:
         """A file is a reference's if it has a bare target, such as `pm25`, and nothing that points to a node."""
-        meanings = list(self.meanings)
-        if self.parameter is not None:
-            meanings += [self._meaning(name, None) for name in set(self.header.cells(self.parameter))]
+        meanings = self.meanings + [self._meaning(name, None) for name in parameters]
         measured = [meaning for meaning in meanings if is_measured(meaning.field)]
         fields = {meaning.field for meaning in measured}
         if any(speaks_of_humidity(meaning.field) for meaning in meanings if meaning.rank < Rank.DESCRIBED):

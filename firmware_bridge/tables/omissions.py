@@ -55,7 +55,7 @@ def check_complete(fields: Set[str], left_out: Sequence[LeftOut], options: ReadO
 
 def about_pollutants(left_out: Sequence[LeftOut], role: Role, option_prefix: str) -> Question:
     """Ask which column holds a pollutant. The command has a name filled in only where there is no other."""
-    possible = [each for each in left_out if not is_other_quantity(each.name)]
+    possible = [each for each in left_out if each.label and not is_other_quantity(each.name)]
     likely = (
         [each for each in possible if each.pollutant]
         or [each for each in possible if _seems_a_concentration(each.name)]

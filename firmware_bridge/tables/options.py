@@ -22,6 +22,7 @@ class ReadOptions:
     missing: tuple[float, ...] = ()  # more marks for a missing value
     names: tuple[str, ...] = ()  # of the node in each file, where the file gives none
     only: tuple[str, ...] = ()  # the nodes to keep; empty keeps all
+    parameters: tuple[str, ...] = ()  # those that an earlier attempt met, in a table with one row for each
     needs_pollutant: bool = False  # or else the weather alone will do
     command: str = ""  # as it was typed, for advice
     prefix: str = "--"  # how the options are spelt in advice

@@ -36,6 +36,17 @@ class Question(InputError):
         return options
 
 
+class LateParameters(Question):
+    """Parameters far down a file change how the earlier ones are to be read."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__(f"it must be read twice to choose among its {len(names)} parameters", is_evident=True)
+        self._names = names
+
+    def answered(self, options: ReadOptions) -> ReadOptions:
+        return replace(options, parameters=tuple(self._names))
+
+
 def all_at_once(errors: Sequence[InputError], options: ReadOptions) -> InputError:
     """Join the problems into one message, which ends with the command that settles them."""
     lines = [str(errors[0])]

@@ -60,7 +60,9 @@ class Reader:
                 try:
                     attempt.read()
                 except Question as question:
-                    can_go_on = bool(question.answers) and all(path.is_file() for path in self._paths)
+                    can_go_on = bool(question.answers or question.is_evident) and all(
+                        path.is_file() for path in self._paths
+                    )
                     if str(question) in (*map(str, problems), *remarks):
                         break
                     if question.is_evident and can_go_on:

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
-from firmware_bridge.tables.header import Header, find_header, has_date
+from firmware_bridge.tables.header import TIME_NAME, Header, find_header, has_date
 from firmware_bridge.tables.names import bare, metadata_kind
 from firmware_bridge.tables.numbers import is_number
 from firmware_bridge.tables.sources import Table, TextRow, table_of
+from firmware_bridge.vocabulary.text import key
 
 _HOUR = re.compile(r"(?:h|hr|hour|ora|hora)?(\d\d?)(?:h|00|0000|h00|時)?")
-_VALIDITY = re.compile(r"[vfq]\d\d?")  # as in H01, V01, H02, V02
+_VALIDITY = re.compile(r"[vfq](\d\d?)")  # as in H01, V01, H02, V02
 
 
 def straightened(table: Table) -> tuple[Table, Header]:
@@ -24,19 +26,22 @@ def straightened(table: Table) -> tuple[Table, Header]:
 
 def _is_in_pairs(head: list[TextRow]) -> bool:
     """Some loggers write no header, and a name before each value instead."""
-    if len(head) < 2 or len(head[0].cells) < 4 or not has_date(head[0].cells):
+    dated = list(islice((cells for _, cells in head if has_date(cells)), 2))
+    if len(dated) < 2 or len(dated[0]) < 4:
         return False
-    names = head[0].cells[::2]
-    are_names = all(name.strip() and not is_number(name) for name in names) and not has_date(names)
-    return are_names and head[1].cells[0] == names[0]
+    names = dated[0][:-1:2]
+    are_names = all(key(name) and not is_number(name) for name in names) and not has_date(names)
+    has_stamp = any(TIME_NAME.fullmatch(key(name)) for name in names)
+    return are_names and has_stamp and key(dated[1][0]) == key(names[0])
 
 
 def _from_pairs(table: Table) -> Iterator[TextRow]:
-    names = list(dict.fromkeys(name for _, cells in table.head if has_date(cells) for name in cells[:-1:2]))
-    yield TextRow(0, names)
+    names = {key(name): name for _, cells in table.head if has_date(cells) for name in cells[:-1:2]}
+    yield TextRow(0, list(names.values()))
     for number, cells in table.rows():
-        values = dict(zip(cells[::2], cells[1::2], strict=False))
-        yield TextRow(number, [values.get(name, "") for name in names])
+        values = dict(zip(map(key, cells[::2]), cells[1::2], strict=False))
+        if len(values.keys() & names.keys()) > 1:  # or else it is a title or a note
+            yield TextRow(number, [values.get(name, "") for name in names])
 
 
 def _hour_columns(names: list[str]) -> dict[int, int]:
@@ -46,19 +51,21 @@ def _hour_columns(names: list[str]) -> dict[int, int]:
     in_order = list(hours.values())
     if in_order == [*range(1, 24), 0]:
         return {column: hour or 24 for column, hour in hours.items()}
-    return hours if in_order in (list(range(24)), list(range(1, 25))) else {}
+    return hours if sorted(in_order) in (list(range(24)), list(range(1, 25))) else {}
 
 
 def _from_hour_columns(table: Table, header: Header, hours: dict[int, int]) -> Iterator[TextRow]:
     """Hours that are counted from 1 to 24 end at that time."""
     names = [*header.names, ""]
-    follows = [names[column + 1] for column in hours]
-    has_codes = all(_VALIDITY.fullmatch(bare(name)) or metadata_kind(name) == "qc" for name in follows)
-    width = 2 if has_codes else 1
-    moved = {column + step for column in hours for step in range(width)}
+    follows = {column: column + 1 for column in hours if metadata_kind(names[column + 1]) == "qc"}
+    numbered = {
+        int(match[1]): column for column, name in enumerate(names) if (match := _VALIDITY.fullmatch(bare(name)))
+    }
+    codes = follows | {column: numbered[hour] for column, hour in hours.items() if hour in numbered}
+    moved = {*hours, *codes.values()}
     kept = [column for column in range(len(header.names)) if column not in moved]
     clock = "hour ending" if 24 in hours.values() else "hour"
-    new_names = [clock, "averaging time", "value", "status"][: 2 + width]
+    new_names = [clock, "averaging time", "value", "status"]
 
     for number, cells in table.rows():
         cells = cells + [""] * (len(names) - len(cells))
@@ -69,4 +76,5 @@ def _from_hour_columns(table: Table, header: Header, hours: dict[int, int]) -> I
         else:
             shared = [cells[column] for column in kept]
             for column, hour in hours.items():
-                yield TextRow(number, [*shared, f"{hour:02}:00", "1h", *cells[column : column + width]])
+                code = cells[codes[column]] if column in codes else ""
+                yield TextRow(number, [*shared, f"{hour:02}:00", "1h", cells[column], code])

@@ -34,6 +34,7 @@ _CHUNK_CELLS = 400_000  # for the formats that come as rows
 _LINES_A_CELL = 100  # a quotation mark that is still open after these is a stray one
 _PEEKED_BYTES = 200
 _EMPTY = "+nan"  # numpy's parser takes no empty cell
+_JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
 _STAMP = re.compile(r"(?:^|[ /-])\d")  # never a header, even one such as pm25
 
 
@@ -96,7 +97,7 @@ def open_table(path: Path, options: ReadOptions) -> Iterator[Table]:
                 yield _numbered(parquet_rows(file, MOST_COLUMNS), share_read)
                 return
             packed = gzip.GzipFile(fileobj=file) if suffix == ".gz" else file
-            is_json = starts_json(packed.peek(_PEEKED_BYTES)) or ".json" in map(str.lower, path.suffixes[-2:])
+            is_json = starts_json(packed.peek(_PEEKED_BYTES)) or _JSON_NAME.search(path.name)
             text = stack.enter_context(io.TextIOWrapper(packed, "utf-8-sig", "replace"))
             yield _numbered(json_rows(text, MOST_COLUMNS), share_read) if is_json else _delimited(text, share_read)
     except csv.Error as error:

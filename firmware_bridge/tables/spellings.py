@@ -79,7 +79,7 @@ _RECORD = np.dtype(
 _LIKELY_EPOCH = (9e11, 4e12)
 _LIKELY_DAYS = (10_000, 30_000)
 _LARGEST_OFFSET_HOURS = 14
-_SPREADSHEET_EPOCH = 25569  # 1970-01-01 in a spreadsheet's count of days
+SPREADSHEET_EPOCH = 25569  # 1970-01-01 in a spreadsheet's count of days
 _SHAPES = bytes.maketrans(b"123456789\t", b"000000000 ")
 
 Parts = NDArray[Any]  # of _RECORD
@@ -175,8 +175,9 @@ def _fill(parts: Parts, rows: Ints, shape: _Shape) -> None:
         _fill_since_1970(parts, rows, time, _is_within(time, *_LIKELY_EPOCH))
         parts["zoned"][rows] = True
     elif shape.text("serial"):
-        days = shape.number("serial") - _SPREADSHEET_EPOCH + shape.number("part") / 10 ** len(shape.text("part"))
+        days = shape.number("serial") - SPREADSHEET_EPOCH + shape.number("part") / 10 ** len(shape.text("part"))
         _fill_since_1970(parts, rows, np.rint(days * DAY / SECOND) * SECOND, _is_within(days, *_LIKELY_DAYS))
+        parts["timed"][rows] = days % 1 > 0
     else:
         _fill_date(parts, rows, shape)
         _fill_clock(parts, rows, shape)

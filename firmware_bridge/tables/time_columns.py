@@ -10,8 +10,9 @@ from firmware_bridge.tables.header import TIME_NAME, Header
 from firmware_bridge.tables.notes import ZONE
 from firmware_bridge.tables.numbers import is_number
 from firmware_bridge.tables.options import ReadOptions
-from firmware_bridge.tables.spellings import take_apart
+from firmware_bridge.tables.spellings import SPREADSHEET_EPOCH, take_apart
 from firmware_bridge.tables.write import Coded, combined
+from firmware_bridge.times import DAY, format_time
 from firmware_bridge.vocabulary.text import key, keys
 
 _CLOCK = re.compile(r"[\s']*\d\d?[:h]\d\d(:\d\d([.,]\d+)?)?\s*([ap]\.?m\.?)?\s*(z|utc|gmt|[-+][\d:]+)?[\s']*", re.I)
@@ -103,7 +104,7 @@ def joined(columns: Sequence[Coded]) -> Coded:
     """Join several columns into stamps."""
     if len(columns) == 1:
         return columns[0]
-    tidied = [Coded(codes, [_MIDNIGHT.sub("", name.strip(" '")) for name in names]) for codes, names in columns]
+    tidied = [Coded(codes, list(map(_tidied, names))) for codes, names in columns]
     return combined(tidied, _stamp_text)
 
 
@@ -114,7 +115,7 @@ def _stamps(header: Header) -> list[_Stamp]:
     for column, name in enumerate(names):
         cells = header.cells(column)[:_CELLS_TRIED]
         is_named_so = bool(_CLOCK_NAME.fullmatch(name)) and "date" not in name and "stamp" not in name
-        if any(map(_CLOCK.fullmatch, cells)) or (is_named_so and _are_bare_clocks(name, cells, stamps)):
+        if any(map(_CLOCK.fullmatch, cells)) or (is_named_so and _are_bare_clocks(name, cells, names)):
             clocks.append(_Stamp([column], name, has_clock=True))
         elif stamp := _as_date(column, name, cells):
             stamps.append(stamp)
@@ -125,10 +126,11 @@ def _stamps(header: Header) -> list[_Stamp]:
     return stamps + [_with_clock(date, clocks, names) for date in dates if clocks]
 
 
-def _are_bare_clocks(name: str, cells: list[str], earlier: list[_Stamp]) -> bool:
-    """Without a date before it, 10.03.04 under `time` is that date."""
+def _are_bare_clocks(name: str, cells: list[str], names: list[str]) -> bool:
+    """Without a date beside it, 10.03.04 under `time` is that date."""
     fitting = sum(bool(_BARE_CLOCK.fullmatch(cell)) for cell in cells)
-    if name.startswith("time") and (not earlier or len(set(cells)) < 2):
+    has_date = any(re.search("dat|day", other) for other in names if other != name)
+    if name.startswith("time") and not has_date:
         return False
     return 2 * fitting > len(cells)
 
@@ -152,6 +154,14 @@ def _with_clock(date: _Stamp, clocks: list[_Stamp], names: list[str]) -> _Stamp:
     if clock.name in ("hour", "hr"):
         columns += [names.index(part) for part in _MINUTE_AND_SECOND if part in names]
     return _Stamp(columns, date.name + clock.name, has_clock=True)
+
+
+def _tidied(part: str) -> str:
+    """Undo what a spreadsheet does to a part of a stamp: a midnight or decimals added, or a date as a count of days."""
+    part = _MIDNIGHT.sub("", part.strip(" '")).removesuffix(".0")
+    if len(part) == len("46000") and part.isdecimal() and part.startswith(("3", "4", "5")):
+        return format_time((int(part) - SPREADSHEET_EPOCH) * DAY).partition("T")[0]
+    return part
 
 
 def _stamp_text(parts: Sequence[str]) -> str:

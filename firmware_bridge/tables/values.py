@@ -12,11 +12,11 @@ from firmware_bridge.block import Floats, Mask
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import FIELDS, GASES, LARGEST_VALUE, SECOND_CHANNEL
 from firmware_bridge.tables.layout import ColumnSeries, TableLayout
-from firmware_bridge.tables.losses import Losses, listing
+from firmware_bridge.tables.losses import Losses
 from firmware_bridge.tables.numbers import Numbers
 from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.quality import QualityColumn
-from firmware_bridge.tables.questions import Answer, Question
+from firmware_bridge.tables.questions import Answer, LateParameters, Question
 from firmware_bridge.tables.sources import Chunk
 from firmware_bridge.tables.write import Coded, coded
 from firmware_bridge.vocabulary.quantities import Rank, Term
@@ -111,24 +111,19 @@ class Values:
     def _meet_parameters(self, names: list[str]) -> None:
         """Choose among all the parameters so far. What has been read already cannot be taken back."""
         known = len(self._parameters)
-        for name in names:
+        for name in (*self._options.parameters, *names):
             self._parameters.setdefault(key(name), name.strip())
         if len(self._parameters) == known:
             return
         if len(self._parameters) > MOST_PARAMETERS:
             raise InputError(f"it has over {MOST_PARAMETERS:,} parameters; is the parameter column right?")
-        meanings = self._layout.parameter_meanings(self._parameters.values())
-        rivals = [label for label in meanings if label not in self._parameter_meanings and meanings[label].pollutant]
+        names = list(self._parameters.values())
+        if self._layout.role_given(names) != self._layout.role:
+            raise LateParameters(names)
+        meanings = self._layout.parameter_meanings(names)
         for label, earlier in self._parameter_meanings.items():
             if meanings.get(label) != earlier and is_measured(earlier.field):
-                rules = [
-                    f"{name}={meanings[name].field}@{meanings[name].node}" for name in meanings if meanings[name].node
-                ]
-                raise Question(
-                    f"{label!r} has a rival further down ({listing(rivals)}); "
-                    f"say which is which with {self._options.prefix}column",
-                    *(Answer("column", rule) for rule in rules or [f"{label}=skip"]),
-                )
+                raise LateParameters(names)
         self._parameter_meanings = meanings
 
     def _count_text(self, label: str, meaning: Term, column: Coded, is_text: Mask, chunk: Chunk) -> None:
