@@ -11,8 +11,8 @@ from firmware_bridge.protocols.formats import COUNTS, JsonFormat
 from firmware_bridge.protocols.messages import Label
 from firmware_bridge.sensors import PmSensor
 from firmware_bridge.vocabulary.quantities import (
+    NameMeaning,
     Rank,
-    Term,
     candidates,
     pm_sensor,
     recognise,
@@ -96,7 +96,7 @@ class KeyMap:
         unmapped = {}
         over_limit = 0
         for position, label in free.items():
-            term = known.get(label.key) or Term(_field_name(label.key), rank=Rank.MENTIONED)
+            term = known.get(label.key) or NameMeaning(_field_name(label.key), rank=Rank.MENTIONED)
             is_unwanted = label.key not in known and (not self.preset.passes_others or term.field in FIELDS)
             if PRIVATE.search(term.field):
                 continue
@@ -120,7 +120,7 @@ class KeyMap:
             pm_sensor=pm_sensor(term for _, term in sources.values()),
         )
 
-    def _given(self, labels: list[Label]) -> dict[str, tuple[int, Term]]:
+    def _given(self, labels: list[Label]) -> dict[str, tuple[int, NameMeaning]]:
         """Find the keys that the settings name as `KEY` or `KEY:UNIT`. A scale or an offset replaces a stated unit."""
         position_of = {label.key.lower(): position for position, label in enumerate(labels)}
         found = {}
@@ -135,10 +135,10 @@ class KeyMap:
             if not unit and field not in self._scale:
                 unit = label.unit or ("" if field in self._offset else unit_stated(label.name, field))
             sensor = sensor_named(label.name) or self.preset.pm_sensor
-            found[field] = position_of[key.lower()], Term(field, unit, Rank.GIVEN, sensor=sensor)
+            found[field] = position_of[key.lower()], NameMeaning(field, unit, Rank.GIVEN, sensor=sensor)
         return found
 
-    def _recognised(self, labels: list[Label]) -> dict[str, Term]:
+    def _recognised(self, labels: list[Label]) -> dict[str, NameMeaning]:
         """Choose one key for each field. Where a node spreads its keys over messages, the earlier ones compete too."""
         rivals = {label.key: label for label in labels}
         if self.preset.passes_others:
@@ -149,7 +149,7 @@ class KeyMap:
         terms = {key: term for key, term in terms.items() if not term.of_reference and key not in self._in_fahrenheit}
         if self.preset.has_two_channels(rivals):  # the plain value is their mean, or the survivor's, and hides a fault
             terms = {key: term for key, term in terms.items() if not term.pollutant or _is_of_a_channel(term)}
-        terms |= {key: Term(name) for key, name in names.items() if name in COUNTS}
+        terms |= {key: NameMeaning(name) for key, name in names.items() if name in COUNTS}
         return {keys[0]: terms[keys[0]] for (_, field), keys in candidates(terms).items() if field not in self._own}
 
     def _remember(self, labels: list[Label]) -> None:
@@ -159,7 +159,7 @@ class KeyMap:
                 self._earlier[label.key] = label
                 self._plans.clear()
 
-    def _term(self, term: Term, label: Label) -> Term:
+    def _term(self, term: NameMeaning, label: Label) -> NameMeaning:
         """Add what the message and the format know to what the name says."""
         term = replace(term.of_a_node(), unit=label.unit or term.unit)
         if term.field.startswith("pm"):
@@ -188,7 +188,7 @@ class KeyMap:
             self._others.add(field)
         return field in self._others
 
-    def _reading(self, position: int, term: Term) -> KeyReading:
+    def _reading(self, position: int, term: NameMeaning) -> KeyReading:
         """The settings' scale and offset apply after the conversion of the unit."""
         field = term.field
         unit = (conversion(field, term.unit) if term.unit else None) or Unit("")
@@ -205,7 +205,7 @@ class KeyMap:
         )
 
 
-def _is_of_a_channel(term: Term) -> bool:
+def _is_of_a_channel(term: NameMeaning) -> bool:
     return term.rank == Rank.CHANNEL_A or term.field.endswith(SECOND_CHANNEL)
 
 

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Set
 from dataclasses import replace
 
 from firmware_bridge.tables.questions import Answer, Question
-from firmware_bridge.vocabulary.quantities import Rank, Term, candidates
+from firmware_bridge.vocabulary.quantities import NameMeaning, Rank, candidates
 from firmware_bridge.vocabulary.units import is_measured
 
 
-def side_by_side(terms: Mapping[str, Term]) -> dict[str, Term]:
+def side_by_side(terms: Mapping[str, NameMeaning]) -> dict[str, NameMeaning]:
     """Where one pollutant is given for several places, as in "porch PM2.5" and "attic PM2.5", each is a node."""
     pollutants = {label: term for label, term in terms.items() if term.pollutant and not term.node}
     ties = [[pollutants[label].place for label in labels] for labels in candidates(pollutants).values()]
@@ -19,7 +19,7 @@ def side_by_side(terms: Mapping[str, Term]) -> dict[str, Term]:
     return {label: replace(term, node=term.node or _nearest(term.place, places)) for label, term in terms.items()}
 
 
-def chosen(terms: Mapping[str, Term], empty: Set[str], option_prefix: str) -> dict[str, Term]:
+def chosen(terms: Mapping[str, NameMeaning], empty: Set[str], option_prefix: str) -> dict[str, NameMeaning]:
     """Each label is spelt as `--column` takes it. Those in `empty` have no value in the first rows."""
     filled = {(term.node, term.field) for label, term in terms.items() if label not in empty}
     rivals = {
@@ -53,7 +53,7 @@ def _nearest(place: str, places: Set[str]) -> str:
     return max((other for other in places if other and f"{place} ".startswith(f"{other} ")), key=len, default="")
 
 
-def _is_doubtful(tied: list[Term]) -> bool:
+def _is_doubtful(tied: list[NameMeaning]) -> bool:
     """Either of one node's two thermometers will do. A chip's name has digits, unlike a room's."""
     if tied[0].pollutant or tied[0].rank == Rank.GIVEN:
         return is_measured(tied[0].field)

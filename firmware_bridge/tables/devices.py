@@ -21,7 +21,7 @@ _LEAST_OVERLAP = 0.1  # of the time that the series covers
 
 
 @dataclass
-class _Series:
+class _Paces:
     rows: int = 0
     steady_rows: int = 0
     names: set[str] = field(default_factory=set)
@@ -53,7 +53,7 @@ class DeviceWatch:
 
     def __init__(self) -> None:
         self.names: set[str] = set()
-        self._series: defaultdict[int, _Series] = defaultdict(_Series)
+        self._series: defaultdict[int, _Paces] = defaultdict(_Paces)
 
     def add(self, cells: Coded, series: Ints, time: Ints) -> None:
         """Rows with one number in `series` are about to be taken as one device's values of one quantity."""

@@ -17,7 +17,7 @@ from firmware_bridge.tables.losses import Losses, listing
 from firmware_bridge.tables.numbers import is_number
 from firmware_bridge.tables.omissions import LeftOut, about_pollutants
 from firmware_bridge.tables.options import ReadOptions
-from firmware_bridge.tables.periods import Periods, period_named, rounded
+from firmware_bridge.tables.periods import PeriodCounts, period_named, rounded
 from firmware_bridge.tables.questions import Answer, Question
 from firmware_bridge.tables.rows import FLAG_PREFIX, Rows
 from firmware_bridge.tables.shapes import straightened
@@ -98,7 +98,7 @@ class TableFile:
         self._losses = Losses()
         self._values = Values(layout, options, self._losses)
         self._period_columns = [column for column in (*layout.periods, layout.end) if column is not None]
-        self._periods = Periods("".join(map(layout.pattern, self._period_columns[:1])), options.prefix)
+        self._periods = PeriodCounts("".join(map(layout.pattern, self._period_columns[:1])), options.prefix)
         self._watches = {column: DeviceWatch() for column in layout.labels}
         self._own_nodes: dict[int, str] = {}  # by number: the node as its columns name it, which is mostly ""
         self._stated_sensors: dict[int, PmSensor] = {}

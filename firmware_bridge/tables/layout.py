@@ -21,7 +21,14 @@ from firmware_bridge.tables.names import (
 from firmware_bridge.tables.numbers import is_number
 from firmware_bridge.tables.options import ReadOptions, Role
 from firmware_bridge.tables.time_columns import end_column, time_columns
-from firmware_bridge.vocabulary.quantities import Rank, Term, recognise, recognise_all, sensor_named, speaks_of_humidity
+from firmware_bridge.vocabulary.quantities import (
+    NameMeaning,
+    Rank,
+    recognise,
+    recognise_all,
+    sensor_named,
+    speaks_of_humidity,
+)
 from firmware_bridge.vocabulary.text import key, slug
 from firmware_bridge.vocabulary.units import POLLUTANTS, conversion, is_measured, is_unit, unit_stated
 
@@ -39,7 +46,7 @@ class ColumnSeries:
     """A column of values, with the columns that give its unit and its quality."""
 
     column: int
-    meaning: Term
+    meaning: NameMeaning
     unit: int | None = None
     qc: list[int] = field(default_factory=list)
 
@@ -67,7 +74,7 @@ class TableLayout:
         self.is_time_given = self.meanings[self.time[0]].rank == Rank.GIVEN
         self.end = end_column(header, self.time)
         for column in self.time:
-            self.meanings[column] = Term("time")
+            self.meanings[column] = NameMeaning("time")
         self.value = self._best_column("value", self._has_numbers)
         self.parameter = None if self.value is None else self._parameter_column()
         if self.value is not None and self.parameter is None and (noted := recognise(header.notes.parameter)):
@@ -111,11 +118,11 @@ class TableLayout:
     def role_given(self, parameters: Iterable[str]) -> Role:
         return self._options.role or self.export.role or self._likely_role(parameters)
 
-    def parameter_meanings(self, names: Iterable[str]) -> dict[str, Term]:
+    def parameter_meanings(self, names: Iterable[str]) -> dict[str, NameMeaning]:
         """Say what each parameter is read as, in a table that has one row for each. The rest are left out."""
         return self._taken({name: self._meaning(name, None) for name in names}, set())
 
-    def _meaning(self, name: str, column: int | None) -> Term:
+    def _meaning(self, name: str, column: int | None) -> NameMeaning:
         """Start from the name, and let the header's other rows, the kind of export and the user each overrule that."""
         meaning = self._meaning_of_name(name, column)
         unit = "" if column is None else self.header.units[column].strip(" ()[]")
@@ -132,8 +139,8 @@ class TableLayout:
                 stated = meaning.unit or unit_stated(name, ruled.field)
                 if ruled.field in ("qc", "period"):  # their codes stand in the unit's place
                     stated = ""
-                known = recognise(name) or Term("")
-                meaning = Term(
+                known = recognise(name) or NameMeaning("")
+                meaning = NameMeaning(
                     field=ruled.field,
                     unit=(ruled.unit or stated) if rank == Rank.GIVEN else (stated or ruled.unit),
                     rank=rank,
@@ -144,19 +151,19 @@ class TableLayout:
                 )
         return meaning
 
-    def _meaning_of_name(self, name: str, column: int | None) -> Term:
+    def _meaning_of_name(self, name: str, column: int | None) -> NameMeaning:
         if self.is_ours and name not in FIELDS:
             if name in ("time", "node", "pm_sensor"):
-                return Term(name, rank=Rank.DESCRIBED)
-            return Term(f"sent_{name}" if name in _NO_VALUES else name)
+                return NameMeaning(name, rank=Rank.DESCRIBED)
+            return NameMeaning(f"sent_{name}" if name in _NO_VALUES else name)
         if column in self._alarm_letters:
-            return Term("alarm")
+            return NameMeaning("alarm")
         known = recognise(name) if column is None else self._known.get(column)
         if known and known.rank > Rank.MENTIONED:
             return known
         companion = _COMPANION.fullmatch(name)
         if companion and recognise(companion[1]):
-            return Term("unit" if companion[2].lower().startswith("unit") else "qc")
+            return NameMeaning("unit" if companion[2].lower().startswith("unit") else "qc")
         kind = metadata_kind(name)
         if (
             kind == "alarm"
@@ -165,7 +172,7 @@ class TableLayout:
         ):
             return _passing(name)  # an error with decimals is an uncertainty
         if kind and column is not None:
-            return Term(kind, unit_stated(name, "pm25") if kind == "value" else "")
+            return NameMeaning(kind, unit_stated(name, "pm25") if kind == "value" else "")
         return _passing(name)
 
     def _columns_of(self, *fields: str) -> list[int]:
@@ -247,7 +254,7 @@ class TableLayout:
             is_of_another = any(other.startswith(subject) for other in names if other != name)
             is_free = self.meanings[column].rank < Rank.DESCRIBED and self.meanings[column].field not in _NO_VALUES
             if subject != name and is_code and is_free and not is_of_another:
-                self.meanings[column] = Term("qc")
+                self.meanings[column] = NameMeaning("qc")
 
     def _node_columns(self) -> list[int]:
         """Several columns name a node together, if the user says so or the file comes from several gateways."""
@@ -261,7 +268,7 @@ class TableLayout:
             return []
         return [*(each for each in self._columns_of("gateway") if len(set(self.header.cells(each))) > 1), column]
 
-    def _for_role(self, meaning: Term) -> Term | None:
+    def _for_role(self, meaning: NameMeaning) -> NameMeaning | None:
         """Say what a column is read as, given whose file this is. None leaves it out."""
         name = meaning.field
         is_given = meaning.rank == Rank.GIVEN
@@ -278,7 +285,7 @@ class TableLayout:
             return None
         return meaning.of_a_node()
 
-    def _taken(self, meanings: dict[str, Term], empty: set[str]) -> dict[str, Term]:
+    def _taken(self, meanings: dict[str, NameMeaning], empty: set[str]) -> dict[str, NameMeaning]:
         """Choose one column or parameter for each node and field."""
         terms = {label: term for label, meaning in meanings.items() if (term := self._for_role(meaning))}
         if not self.nodes:
@@ -341,13 +348,13 @@ class TableLayout:
         return is_label and 0 < 2 * len(set(cells)) <= len(cells)
 
 
-def _passing(name: str) -> Term:
+def _passing(name: str) -> NameMeaning:
     """A column that we do not know keeps its name, unless that would make it a reference or a known field."""
     is_safe = slug(name) and not _WORD_REFERENCE.search(name) and not is_measured(slug(name))
-    return Term(slug(name) if is_safe else "skip")
+    return NameMeaning(slug(name) if is_safe else "skip")
 
 
-def _is_same(meaning: Term, named: Term) -> bool:
+def _is_same(meaning: NameMeaning, named: NameMeaning) -> bool:
     return meaning.field == named.field and named.place in ("", meaning.place)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.tables.questions import PLACEHOLDERS
-from firmware_bridge.vocabulary.quantities import Rank, Term, recognise
+from firmware_bridge.vocabulary.quantities import NameMeaning, Rank, recognise
 from firmware_bridge.vocabulary.text import key, keys, slug
 
 STATIONS = keys(
@@ -55,7 +55,7 @@ class ColumnRule(NamedTuple):
     """Columns whose header fits the pattern have this meaning."""
 
     pattern: str
-    meaning: Term
+    meaning: NameMeaning
 
     def fits(self, name: str, column: int | None) -> bool:
         """A pattern is a column's number, as in `#3`, or a header in which `*` stands for anything."""
@@ -81,6 +81,6 @@ def parse_column(spec: str) -> ColumnRule:
         raise InputError(f"{spec!r} does not describe a column; write it like 'Temp=temp_c:F' or 'Unit 1=pm25_raw@one'")
     meaning = recognise(match["field"])
     if not meaning or meaning.rank < Rank.PLAIN:
-        meaning = Term("node" if key(match["field"]) == "station" else slug(match["field"]))
+        meaning = NameMeaning("node" if key(match["field"]) == "station" else slug(match["field"]))
     unit = (match["unit"] or "").strip() or ("" if meaning.rank == Rank.EXACT else meaning.unit)
-    return ColumnRule(match["header"].strip(), Term(meaning.field, unit, node=(match["node"] or "").strip()))
+    return ColumnRule(match["header"].strip(), NameMeaning(meaning.field, unit, node=(match["node"] or "").strip()))

@@ -10,7 +10,7 @@ from firmware_bridge.tables.names import metadata_kind
 from firmware_bridge.tables.options import ReadOptions, Role
 from firmware_bridge.tables.questions import Answer, Question
 from firmware_bridge.vocabulary.quantities import (
-    Term,
+    NameMeaning,
     is_other_quantity,
     recognise,
     speaks_of_humidity,
@@ -35,7 +35,7 @@ class LeftOut(NamedTuple):
 def check_complete(fields: Set[str], left_out: Sequence[LeftOut], options: ReadOptions, has_given_field: bool) -> None:
     """`fields` and `left_out` are those of all the files that are read together."""
     role = options.role or "node"
-    pollutants = {Term(field).pollutant for field in fields} - {""}
+    pollutants = {NameMeaning(field).pollutant for field in fields} - {""}
     unread = [each for each in left_out if each.pollutant in TARGETS and each.pollutant not in pollutants]
     is_co2_meter = "co2_ppm" in fields and not any(speaks_of_particles(each.name) for each in left_out)
     if not (pollutants or has_given_field or is_co2_meter) and (options.needs_pollutant or unread):

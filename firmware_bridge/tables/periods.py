@@ -31,7 +31,7 @@ def rounded(lengths: Ints) -> Ints:
     return whole
 
 
-class Periods:
+class PeriodCounts:
     """Counts the lengths of one file's periods. `header` is that of a column that states them."""
 
     def __init__(self, header: str, option_prefix: str) -> None:

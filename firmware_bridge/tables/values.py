@@ -19,7 +19,7 @@ from firmware_bridge.tables.quality import QualityColumn
 from firmware_bridge.tables.questions import Answer, LateParameters, Question
 from firmware_bridge.tables.sources import Chunk
 from firmware_bridge.tables.write import Coded, coded
-from firmware_bridge.vocabulary.quantities import Rank, Term
+from firmware_bridge.vocabulary.quantities import NameMeaning, Rank
 from firmware_bridge.vocabulary.text import key
 from firmware_bridge.vocabulary.units import Unit, conversion, evident_unit, is_measured, split_unit, units_of
 
@@ -36,7 +36,7 @@ _TEXT_AFTER_NUMBER = re.compile(r"\d ?[^\d\s.,eE+-]")
 
 
 class Understood(NamedTuple):
-    meaning: Term
+    meaning: NameMeaning
     unit: str  # empty where none was stated
 
 
@@ -56,7 +56,7 @@ class Values:
         self.number_counts: Counter[str] = Counter()
         self.text_counts: Counter[str] = Counter()
         self._parameters: dict[str, str] = {}  # each as it was first spelt, by its key
-        self._parameter_meanings: dict[str, Term] = {}
+        self._parameter_meanings: dict[str, NameMeaning] = {}
         self._pm_counts: defaultdict[str, Counter[bool]] = defaultdict(Counter)  # by whether the value is tiny
 
     @property
@@ -72,7 +72,7 @@ class Values:
             if is_all_tiny or (not unit and counts[True] > counts[False]):
                 raise self._about_unit(f"{label} lies under {_LEAST_PM}, as if it were in mg/m³", label, meaning)
 
-    def read(self, chunk: Chunk, usable: Mask) -> Iterator[tuple[Term, Floats]]:
+    def read(self, chunk: Chunk, usable: Mask) -> Iterator[tuple[NameMeaning, Floats]]:
         """Yield each field's values, which are NaN in the rows that do not give one."""
         columns = {series.column: chunk.columns[series.column] for series in self._layout.series}
         parted = {column: _parted(cells) for column, cells in columns.items() if isinstance(cells, Coded)}
@@ -93,7 +93,9 @@ class Values:
                 self._count_tiny_masses(values, label, meaning)
                 yield meaning, values
 
-    def _labelled_rows(self, series: ColumnSeries, chunk: Chunk, usable: Mask) -> Iterator[tuple[str, Term, Mask]]:
+    def _labelled_rows(
+        self, series: ColumnSeries, chunk: Chunk, usable: Mask
+    ) -> Iterator[tuple[str, NameMeaning, Mask]]:
         """A column holds one field, unless a column of parameters divides its rows among several."""
         layout = self._layout
         if layout.parameter is None or series.column != layout.value:
@@ -126,7 +128,7 @@ class Values:
                 raise LateParameters(names)
         self._parameter_meanings = meanings
 
-    def _count_text(self, label: str, meaning: Term, column: Coded, is_text: Mask, chunk: Chunk) -> None:
+    def _count_text(self, label: str, meaning: NameMeaning, column: Coded, is_text: Mask, chunk: Chunk) -> None:
         count = int(is_text.sum())
         self.text_counts[label] += count
         if not count or not is_measured(meaning.field):
@@ -155,14 +157,14 @@ class Values:
             self._losses.add("marks for a missing value", int(marked.sum()), f"{values[marked][0]:g}")
             values[marked] = np.nan
 
-    def _drop_failed(self, values: Floats, meaning: Term, series: ColumnSeries, chunk: Chunk) -> None:
+    def _drop_failed(self, values: Floats, meaning: NameMeaning, series: ColumnSeries, chunk: Chunk) -> None:
         for column in series.qc:
             quality = self._quality[column]
             failed = quality.failed(chunk.text(column), ~np.isnan(values), is_measured(meaning.field))
             self._losses.add(f"values that fail {quality.header!r}", int(failed.sum()))
             values[failed] = np.nan
 
-    def _convert(self, values: Floats, label: str, meaning: Term, units: Coded | None) -> None:
+    def _convert(self, values: Floats, label: str, meaning: NameMeaning, units: Coded | None) -> None:
         """Turn `values` into the field's own unit, in place."""
         present = ~np.isnan(values)
         rows_by_unit = {"": present}
@@ -183,7 +185,7 @@ class Values:
             if unit.factor != 1 or unit.offset != 0:
                 values[rows] = values[rows] * unit.factor + unit.offset
 
-    def _likely_unit(self, values: Floats, label: str, meaning: Term, others_have_one: bool) -> str:
+    def _likely_unit(self, values: Floats, label: str, meaning: NameMeaning, others_have_one: bool) -> str:
         """Return "" where the field's own unit can be assumed."""
         if others_have_one:
             raise self._about_unit(f"some values of {label} have no unit", label, meaning)
@@ -200,7 +202,7 @@ class Values:
                 raise self._about_unit(problem, label, meaning)
         return ""
 
-    def _count_tiny_masses(self, values: Floats, label: str, meaning: Term) -> None:
+    def _count_tiny_masses(self, values: Floats, label: str, meaning: NameMeaning) -> None:
         """A node's own sensor may read next to nothing, in filtered air or when it is dead."""
         is_instrument = self._layout.role == "reference" or meaning.rank == Rank.GIVEN
         if meaning.field.startswith("pm") and meaning.pollutant and is_instrument and not meaning.has_given_unit:
@@ -208,7 +210,7 @@ class Values:
             if label in self.understood:
                 self._pm_counts[label].update({True: tiny, False: int((values >= _LEAST_PM).sum())})
 
-    def _about_unit(self, problem: str, label: str, meaning: Term) -> Question:
+    def _about_unit(self, problem: str, label: str, meaning: NameMeaning) -> Question:
         units = [unit.translate(str.maketrans("µ³", "u3", "°")) for unit in units_of(meaning.field)]  # easier to type
         node = f"@{meaning.node}" if meaning.node else ""
         shown, tried = (f"{label}={meaning.field}:{unit}{node}" for unit in ("UNIT", units[0]))

@@ -45,7 +45,7 @@ class Rank(IntEnum):
 
 
 @dataclass(frozen=True)
-class Term:
+class NameMeaning:
     """What a name means."""
 
     field: str  # a known field or a bare pollutant; in a file also a kind of metadata, or any other name
@@ -62,16 +62,16 @@ class Term:
         substance = self.field.partition("_")[0]
         return substance if substance in POLLUTANTS and (self.field == substance or self.field in FIELDS) else ""
 
-    def of_a_node(self) -> "Term":
+    def of_a_node(self) -> "NameMeaning":
         """A bare pollutant's name is kept for the corrected value, so what a node gives under it is `_raw`."""
         return replace(self, field=f"{self.field}_raw") if self.field in POLLUTANTS else self
 
 
 @lru_cache(maxsize=4096)
-def recognise(name: str) -> Term | None:
+def recognise(name: str) -> NameMeaning | None:
     """Find the known field or pollutant that a name stands for, with any unit that it states."""
     if field := _OWN_NAMES.get(key(name)):
-        return Term(field, unit_in_name(field), Rank.EXACT)
+        return NameMeaning(field, unit_in_name(field), Rank.EXACT)
     if re.fullmatch(r"\s*(No|(?i:no)\.)\s*", name):  # it counts rows
         return None
     said = _spelt_out(name)
@@ -94,10 +94,10 @@ def recognise(name: str) -> Term | None:
     rank = _rank(field, said, place) if is_sure else Rank.MENTIONED
     if rank == Rank.MENTIONED and quantity.kind != WordKind.QUANTITY:
         return None
-    return Term(field, unit, rank, place, sensor_named(name), bool(_senses(said, WordKind.REFERENCE)))
+    return NameMeaning(field, unit, rank, place, sensor_named(name), bool(_senses(said, WordKind.REFERENCE)))
 
 
-def recognise_all(names: Mapping[Label, str]) -> dict[Label, Term]:
+def recognise_all(names: Mapping[Label, str]) -> dict[Label, NameMeaning]:
     """Recognise names that stand together. Some firmware counts in tenths, so beside `pm100`, `pm10` is PM1.0."""
     in_tenths = any("pm100" in words(name) for name in names.values())
     found = {}
@@ -108,7 +108,7 @@ def recognise_all(names: Mapping[Label, str]) -> dict[Label, Term]:
     return found
 
 
-def candidates(terms: Mapping[Label, Term]) -> dict[tuple[str, str], list[Label]]:
+def candidates(terms: Mapping[Label, NameMeaning]) -> dict[tuple[str, str], list[Label]]:
     """List, for each node and field, the best of the names that could give it. More than one is a tie."""
     taken = {label: term for label, term in terms.items() if term.rank > Rank.MENTIONED}
     uncorrected = {(term.node, term.pollutant) for term in taken.values() if term.rank > Rank.CORRECTED}
@@ -132,7 +132,7 @@ def candidates(terms: Mapping[Label, Term]) -> dict[tuple[str, str], list[Label]
     return best
 
 
-def pm_sensor(terms: Iterable[Term]) -> PmSensor | None:
+def pm_sensor(terms: Iterable[NameMeaning]) -> PmSensor | None:
     """Tell the kind of sensor behind the PM2.5 that would be corrected, if its name shows that."""
     by_field = {term.field.removesuffix(SECOND_CHANNEL): term for term in terms}
     for field in fields_of("pm25", by_field, prefer="atm"):
@@ -222,7 +222,7 @@ def _rank(field: str, said: tuple[Word, ...], place: str) -> Rank:
     is_raw = "raw" in _senses(said, WordKind.SIGNAL)
     if _senses(said, WordKind.CORRECTED):
         return Rank.CORRECTED
-    if place or (is_raw and not Term(field).pollutant):
+    if place or (is_raw and not NameMeaning(field).pollutant):
         return Rank.PLACED
     if "a" in _senses(said, WordKind.CHANNEL):
         return Rank.CHANNEL_A
