@@ -37,8 +37,9 @@ SETTLING: dict[str, dict[str, Any]] = {
 }
 
 
-def add_node_arguments(parser: argparse.ArgumentParser, metavar: str = "NODES") -> None:
-    parser.add_argument("nodes", nargs="+", type=Path, metavar=metavar, help="CSV, xlsx, JSON or Parquet files")
+def add_node_arguments(parser: argparse.ArgumentParser, metavar: str = "NODES", required: bool = True) -> None:
+    count = "+" if required else "*"
+    parser.add_argument("nodes", nargs=count, type=Path, metavar=metavar, help="CSV, xlsx, JSON or Parquet files")
     group = parser.add_argument_group(f"reading {metavar}")
     for name, settings in SETTLING.items():
         group.add_argument(f"--{name}", **settings)

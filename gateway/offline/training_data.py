@@ -66,6 +66,7 @@ def read_training_data(request: TrainingRequest, options: TrainOptions) -> Train
         options,
         cells={node: cell for node in nodes.nodes if (cell := registry.profile(node).no2_cell)},
         excluded={node: [*request.excluded, *ruled_out[node]] for node in nodes.nodes},
+        held_out=request.excluded,
     )
     return TrainingData(_without_former_lives(nodes, ruled_out), reference, options)
 

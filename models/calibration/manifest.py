@@ -101,6 +101,7 @@ class Manifest(_Part):
     node: str | None = None
     trained_from: str | None = None
     trained_until: str | None = None
+    excluded: tuple[tuple[str, str], ...] = ()  # from and until: what `train --exclude` kept out of that time
     note: str = ""
 
     @property
@@ -116,3 +117,7 @@ class Manifest(_Part):
             return Period(parse_time(self.trained_from), parse_time(self.trained_until))
         except InputError:  # a user's own manifest may say anything
             return None
+
+    @property
+    def excluded_periods(self) -> list[Period]:
+        return [Period(parse_time(start), parse_time(end)) for start, end in self.excluded]

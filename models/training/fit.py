@@ -8,7 +8,7 @@ import numpy as np
 from firmware_bridge.block import Block
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import FIELDS, SECOND_CHANNEL
-from firmware_bridge.times import Period
+from firmware_bridge.times import Period, format_time
 from models.calibration.folder import Calibration, sha256
 from models.calibration.manifest import Box, Manifest
 from models.training.data import overlap
@@ -109,6 +109,7 @@ def calibrate(examples: Examples, options: TrainOptions) -> Calibration:
         black=Box(kind=box.kind, sha256=sha256(black_graph), details=black.details),
         residual_limit=held_out.residual_limit,
         gain_drift=GAIN_DRIFT,
+        excluded=tuple((format_time(start), format_time(end)) for start, end in options.held_out),
         scores=held_out.scores(examples.target),
         note="The scores flatter the model if it was fitted on this period." if options.own_model else "",
         **training_facts(examples, fields, black.predict(examples), box.margin),

@@ -24,6 +24,7 @@ class TrainOptions:
     calendar: "Calendar | None" = None  # adds the working-day input
     cells: Mapping[str, str] = field(default_factory=dict)  # by node: its NO₂ cell's type, where that is known
     excluded: Mapping[str, Sequence[Period]] = field(default_factory=dict)  # by node
+    held_out: Sequence[Period] = ()  # those of them that the user chose, which are a fair test afterwards
     weights: "Callable[[str, Ints], Floats] | None" = None  # given a node and its examples' starts; 0 drops one
     basis: Literal["colocation", "repaired"] = "colocation"
     check_lag: bool = True
