@@ -74,6 +74,7 @@ class PortHealth(TypedDict):
     samples: int
     refused: int
     problem: str | None
+    unmapped: str | None  # the keys that give no known field, each with the setting that would map it
 
 
 class StoreHealth(TypedDict):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from operator import itemgetter
 from time import monotonic
 
-from firmware_bridge.fields import FIELDS, SECOND_CHANNEL, senses
+from firmware_bridge.fields import FIELDS, SECOND_CHANNEL, TARGETS, senses
 from firmware_bridge.protocols.decoder import EXCERPT_BYTES, Decoder, Sample
 from firmware_bridge.protocols.formats import JSON_FORMATS, PLANTOWER_MODELS, JsonFormat
 from firmware_bridge.protocols.json_lines import JsonDecoder
@@ -119,7 +119,7 @@ class Port:
                 f"its particle sensor is not recognised ({_shown(unknown)}); "
                 f"name the key that holds PM2.5 in µg/m³, as in {setting}FIELDS__PM25_RAW={example}"
             )
-        if self.fields and not self.has_known_field:
+        if self.fields and not self.is_understood:
             names = ", ".join(sorted(self.fields)[:12])
             return f"none of its fields is known ({names}); map them as in {setting}FIELDS__PM25_ATM=<its key>"
         if not self.heard:
@@ -167,9 +167,13 @@ class Port:
         return admitted
 
     @property
-    def has_known_field(self) -> bool:
+    def is_understood(self) -> bool:
         """It gives a known field, and shows no sign of a particle sensor whose PM2.5 goes unread."""
         return not self.fields.isdisjoint(FIELDS) and not self._unknown_particle_keys()
+
+    @property
+    def has_pollutant(self) -> bool:
+        return any(senses(target, field) for target in TARGETS for field in self.fields)
 
     def omissions(self) -> str:
         """Name the numbers that give no known field, each with the setting that would map it."""

@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.tables.options import ReadOptions
-from gateway.cli.reading import SETTLING, add_node_arguments, add_reference_arguments, node_files, reference_files
+from gateway.cli.reading import (
+    READING_OPTIONS,
+    add_node_arguments,
+    add_reference_arguments,
+    node_files,
+    reference_files,
+)
 from gateway.outputs import output_file
 
 if TYPE_CHECKING:
@@ -44,7 +50,7 @@ def _add_traffic_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("traffic")
     group.add_argument("--traffic", type=Path, metavar="FILE", help="a table of time, road, jam (0 to 10)")
     for name in ("timezone", "stamps", "date-order", "repeated-hour"):
-        described: dict[str, Any] = {**SETTLING[name], "help": f"as --{name}"}
+        described: dict[str, Any] = {**READING_OPTIONS[name], "help": f"as --{name}"}
         group.add_argument(f"--traffic-{name}", **described)
 
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from gateway.offline.files import NodeFiles, ReferenceFiles
 
 # The options that settle what a file leaves open, as `add_argument` takes them.
-SETTLING: dict[str, dict[str, Any]] = {
+READING_OPTIONS: dict[str, dict[str, Any]] = {
     "timezone": {
         "metavar": "ZONE",
         "help": "the zone of the clock that wrote the stamps, such as Europe/Paris or UTC-5; "
@@ -41,7 +41,7 @@ def add_node_arguments(parser: argparse.ArgumentParser, metavar: str = "NODES", 
     count = "+" if required else "*"
     parser.add_argument("nodes", nargs=count, type=Path, metavar=metavar, help="CSV, xlsx, JSON or Parquet files")
     group = parser.add_argument_group(f"reading {metavar}")
-    for name, settings in SETTLING.items():
+    for name, settings in READING_OPTIONS.items():
         group.add_argument(f"--{name}", **settings)
     group.add_argument(
         "--name", action="append", help="the node's name, where a file gives none: once, or once for each file"
@@ -54,7 +54,7 @@ def add_reference_arguments(parser: argparse.ArgumentParser, required: bool = Tr
         "--reference", action="append", type=Path, required=required, metavar="FILE", help="its values (repeatable)"
     )
     group.add_argument("--station", action="append", metavar="NAME", help="the station to take, of several in a file")
-    for name, settings in SETTLING.items():
+    for name, settings in READING_OPTIONS.items():
         described: dict[str, Any] = {**settings, "help": f"as --{name}"}
         group.add_argument(f"--reference-{name}", **described)
 
@@ -76,7 +76,7 @@ def reference_files(args: argparse.Namespace) -> "ReferenceFiles":
 def reading_options(args: argparse.Namespace) -> str:
     """Return the reading options that were given, as they would be typed."""
     words = []
-    for name in (*SETTLING, "name", *(f"reference-{name}" for name in SETTLING), "station"):
+    for name in (*READING_OPTIONS, "name", *(f"reference-{name}" for name in READING_OPTIONS), "station"):
         given = getattr(args, name.replace("-", "_"), None)
         values = given if isinstance(given, list) else [given]
         words += [f"--{name} {shlex.quote(str(value))}" for value in values if value is not None]

@@ -34,9 +34,9 @@ class Presence:
             if port.samples != watched.samples and not port.failure:
                 watched.samples, watched.sound_at, watched.troubled_since = port.samples, uptime, None
                 watched.is_online = True
-                if not watched.cause and port.has_known_field:
+                if not watched.cause and port.is_understood:
                     continue
-                cause = "" if port.has_known_field else "unknown_fields"
+                cause = "" if port.is_understood else "unknown_fields"
             elif cause := _trouble(watched, uptime):
                 watched.is_online = False
             else:
@@ -53,6 +53,7 @@ class Presence:
                 "samples": w.port.samples,
                 "refused": w.port.decoder.refused,
                 "problem": w.problem or None,
+                "unmapped": w.port.omissions() or None,
             }
             for w in self._watched
         }

@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Literal
 
 from firmware_bridge.block import Block
+from firmware_bridge.fields import TARGETS
 from firmware_bridge.open_window import OpenWindow
 from firmware_bridge.reference import ReferenceValue
 from firmware_bridge.times import MINUTE
 from firmware_bridge.transports.mqtt import CONNECT_SECONDS, BrokerError, connect
+from firmware_bridge.transports.port import Port
 from gateway.calibrations.archive import gateway_registry
 from gateway.config.core_setup import switch_rules
 from gateway.config.nodes import broker_at, open_ports
@@ -80,17 +82,28 @@ async def _heard(settings: Settings, seconds: float) -> tuple[list[Verdict], lis
     window = OpenWindow(settings.node_names, Clock().now() // MINUTE * MINUTE, MINUTE)
     groups = open_ports(settings, lambda node, samples: window.add(node, 0, samples))
     ports = [port for group in groups.values() for port in group]
-    await listen(settings, ports, seconds, lambda: all(port.samples or port.failure for port in ports))
+    await listen(settings, ports, seconds, lambda: all(map(_has_said_enough, ports)))
     found: list[Verdict] = []
     for port in ports:
         subject = f"node {port.spec.name}"
-        if port.has_known_field:
-            found.append(("ok", subject, ", ".join(sorted(port.fields))))
+        fields = ", ".join(sorted(port.fields))
+        siblings = next(group for group in groups.values() if port in group)
+        if port.is_understood and any(sibling.has_pollutant for sibling in siblings):
+            found.append(("ok", subject, fields))
+        elif port.is_understood:
+            found.append(("note", subject, f"it gave no pollutant in {seconds:g} s, only {fields}"))
         elif port.is_open and not port.heard and not port.samples and port.spec.address.scheme.startswith("mqtt"):
             found.append(("note", subject, f"nothing on its topic in {seconds:g} s; try a longer --seconds"))
         else:
             found.append(("FAIL", subject, f"{port.spec.address}: {port.diagnosis()}"))
+        if omissions := port.omissions():
+            found.append(("note", subject, omissions))
     return found, [block] if (block := window.close()) else []
+
+
+def _has_said_enough(port: Port) -> bool:
+    """ESPHome sends each value by itself, and its particles less often than the rest."""
+    return bool(port.failure or (port.has_pollutant if port.spec.format == "esphome" else port.samples))
 
 
 def _as_the_daemon_sees(settings: Settings) -> tuple[list[Verdict], list[Block]]:
@@ -100,14 +113,20 @@ def _as_the_daemon_sees(settings: Settings) -> tuple[list[Verdict], list[Block]]
     found: list[Verdict] = [("FAIL", "broker", f"it denies {topic}; mend its ACL") for topic in health["denied"]]
     for name in settings.nodes:
         port = health["ports"].get(name)
+        reading = latest.get(settings.nodes[name].part_of or name)
+        has_pollutant = not reading or any(target in reading for target in TARGETS)
         if port and port["problem"]:
             found.append(("FAIL", f"node {name}", port["problem"]))
+        elif port and port["online"] and not has_pollutant:
+            found.append(("note", f"node {name}", "the running daemon has no pollutant from it"))
         elif port and port["online"]:
             found.append(("ok", f"node {name}", f"the running daemon has {port['samples']} samples from it"))
         else:
             found.append(
                 ("note", f"node {name}", "the running daemon has not heard it yet; restart it if the node is new")
             )
+        if port and (unmapped := port.get("unmapped")):
+            found.append(("note", f"node {name}", unmapped))
     now = Clock().this_second()
     return found, list(windows.blocks((now, latest[node]) for node in settings.node_names if node in latest))
 

@@ -96,7 +96,7 @@ async def _hear(node: dict[str, str], seconds: float) -> Finding:
         finding = Finding(f"Plantower frames{alike}", node | {"FORMAT": model})
         usual_baud = PLANTOWER_BAUD
     elif port.samples:
-        said = f"JSON with {', '.join(sorted(port.fields))}" if port.has_known_field else port.diagnosis()
+        said = f"JSON with {', '.join(sorted(port.fields))}" if port.is_understood else port.diagnosis()
         finding = Finding(said, dict(node))
         usual_baud = JSON_BAUD
     else:

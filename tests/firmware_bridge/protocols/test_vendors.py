@@ -46,7 +46,7 @@ def test_cases(name):
         messages = [{topic.split("/")[2]: float(value)} for topic, value in map(str.split, data.decode().splitlines())]
     node = Node(case["format"], *messages)
     cases.assert_holds(node.means, case["fields"])
-    assert node.port.has_known_field
+    assert node.port.is_understood
 
 
 @pytest.mark.parametrize(
@@ -128,10 +128,10 @@ def test_two_sensors_on_their_own_topics_are_not_averaged():
 def test_an_unknown_particle_sensor_is_a_problem_that_its_advice_mends():
     message = {"BME280": {"Temperature": 20}, "GP2Y": {"Dust": 14}}
     port = Node("tasmota", message).port
-    assert not port.has_known_field
+    assert not port.is_understood
     assert port.diagnosis().endswith("AQGATE_NODES__A__FIELDS__PM25_RAW=GP2Y.Dust")
     mended = Node("tasmota", message, FIELDS__PM25_RAW="GP2Y.Dust")
-    assert mended.port.has_known_field
+    assert mended.port.is_understood
     assert mended.means == {"temp_c": 20, "pm25_raw": 14}
 
 
