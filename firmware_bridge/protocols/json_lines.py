@@ -8,7 +8,7 @@ from pydantic_core import from_json
 from firmware_bridge.fields import FIELDS, LARGEST_VALUE, SECOND_CHANNEL
 from firmware_bridge.flags import Cause, Flag
 from firmware_bridge.protocols.decoder import Decoder, Sample
-from firmware_bridge.protocols.keys import MOST_KEYS_REMEMBERED, KeyMap, KeyPlan, KeyReading
+from firmware_bridge.protocols.keys import MOST_KEYS_REMEMBERED, KeyMap, KeyPlan
 from firmware_bridge.protocols.messages import Label, labelled_values, mended
 from firmware_bridge.vocabulary.units import conversion, evident_unit
 
@@ -16,6 +16,7 @@ LONGEST_LINE = 16384
 MOST_KEYS = 256
 _LONGEST_NUMBER = 40  # characters, for one that is sent as text
 _HOTTEST_AIR = 60  # °C; a temperature without a unit that passes this is probably in °F
+_HIGHEST_USUAL = {"temp_c": _HOTTEST_AIR, "pressure_hpa": FIELDS["pressure_hpa"].high}
 
 _NUMBERS = {int, float}
 _DECIMAL = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*", re.ASCII)
@@ -75,7 +76,7 @@ class JsonDecoder(Decoder):
             # The usual line is flat and all numbers, and is checked without a loop in Python.
             if values and set(map(type, values)) <= _NUMBERS and sum(map(abs, values)) < LARGEST_VALUE:
                 plan = self._keys.plan(tuple(content))
-                if plan.verbatim:
+                if plan.verbatim and not (plan.open_units and _has_odd_unit(plan, content)):
                     if plan is not self._noted:
                         self._note(plan, list(values))
                     return plan.fields, values, ()
@@ -91,29 +92,37 @@ class JsonDecoder(Decoder):
         labels = tuple(row)
         values = list(row.values())
         plan = self._keys.plan(labels)
-        self._note(plan, values)
+        if plan is not self._noted:
+            self._note(plan, values)
         found = {}
-        for reading in plan.readings:
-            value = values[reading.position]
-            number = _number(value) if reading.wanted or not isinstance(value, str) else None
-            if number is None and reading.wanted and value is not None:
-                self.refuse(f"{reading.field} is not a usable number", text)
-            if number is None or preset.is_error_mark(reading.field, number):
+        for position, field, scale, offset, wanted, is_unit_open in plan.readings:
+            value = _unquoted(values[position]) if wanted else values[position]
+            if type(value) not in _NUMBERS or not abs(value) < LARGEST_VALUE:
+                if wanted and value is not None:
+                    self.refuse(f"{field} is not a usable number", text)
+            elif value < 0 and preset.is_error_mark(field, value):
                 continue
-            if preset.passes_others and _seems_fahrenheit(reading, number):
-                self._keys.doubt_celsius(labels[reading.position].key)
+            elif not is_unit_open or value <= _HIGHEST_USUAL[field]:
+                found[field] = value * scale + offset
+            elif field == "temp_c" and preset.passes_others and value < FIELDS[field].high:  # a higher one is a glitch
+                self._keys.doubt_celsius(labels[position].key)
                 return self._convert(row, text)
-            found[reading.field] = _converted(reading, number)
+            else:
+                unit = conversion(field, evident_unit(field, value))
+                found[field] = value * unit.factor if unit else value
         if plan.over_limit:
             self.refuse("it has too many different fields", text)
         if not found:
             raise ValueError("none of its keys gives a number for a field")
 
-        by_key = {label.key: value for label, value in row.items()}
-        if preset.ambient_humidity and 0 <= found.get("rh_pct", -1) <= FIELDS["rh_pct"].high:
-            found.setdefault("rh_ambient_pct", min(preset.ambient_humidity(found["rh_pct"], by_key), 100))
-        silent = [field for field in _CHANNELS if field not in found] if preset.has_two_channels(by_key) else []
-        flags = (Flag.of(Cause.CHANNEL, silent[0]),) if len(silent) == 1 else ()
+        flags: tuple[Flag, ...] = ()
+        if preset.ambient_humidity or preset.channel_prefix:
+            by_key = {label.key: value for label, value in row.items()}
+            if preset.ambient_humidity and 0 <= found.get("rh_pct", -1) <= FIELDS["rh_pct"].high:
+                found.setdefault("rh_ambient_pct", min(preset.ambient_humidity(found["rh_pct"], by_key), 100))
+            silent = [field for field in _CHANNELS if field not in found]
+            if len(silent) == 1 and preset.has_two_channels(by_key):
+                flags = (Flag.of(Cause.CHANNEL, silent[0]),)
         return tuple(found), found.values(), flags
 
     def _note(self, plan: KeyPlan, values: list[Any]) -> None:
@@ -122,26 +131,17 @@ class JsonDecoder(Decoder):
         self.pm_sensor = plan.pm_sensor or self.pm_sensor
         for position, unmapped in plan.unmapped.items():
             is_new = unmapped.source not in self.unmapped and len(self.unmapped) < MOST_KEYS_REMEMBERED
-            if is_new and _number(values[position]) is not None:
+            if is_new and type(_unquoted(values[position])) in _NUMBERS:
                 self.unmapped[unmapped.source] = unmapped
 
 
-def _number(value: Any) -> float | None:
-    if isinstance(value, str) and len(value) < _LONGEST_NUMBER and _DECIMAL.fullmatch(value):
-        value = float(value)
-    return value if type(value) in _NUMBERS and abs(value) < LARGEST_VALUE else None
+def _unquoted(value: Any) -> Any:
+    is_number = type(value) is str and len(value) < _LONGEST_NUMBER and _DECIMAL.fullmatch(value)
+    return float(value) if is_number else value
 
 
-def _seems_fahrenheit(reading: KeyReading, number: float) -> bool:
-    """Still larger numbers are glitches, which the range check sees to."""
-    return reading.is_unit_open and reading.field == "temp_c" and _HOTTEST_AIR < number < FIELDS["temp_c"].high
-
-
-def _converted(reading: KeyReading, number: float) -> float:
-    evident = evident_unit(reading.field, number) if reading.is_unit_open else ""
-    if evident and (unit := conversion(reading.field, evident)):
-        return number * unit.factor
-    return number * reading.scale + reading.offset
+def _has_odd_unit(plan: KeyPlan, content: dict[str, Any]) -> bool:
+    return any(content[key] > _HIGHEST_USUAL[field] for key, field in plan.open_units)
 
 
 def _parse(text: bytes) -> dict[str, Any]:

@@ -47,7 +47,8 @@ class KeyPlan(NamedTuple):
 
     readings: tuple[KeyReading, ...]
     fields: tuple[str, ...]
-    verbatim: bool  # the values can be taken as they stand
+    verbatim: bool  # the values can be taken as they stand, while those in `open_units` are in their usual range
+    open_units: tuple[tuple[str, str], ...]  # the key and the field of each reading whose unit is open
     over_limit: int  # keys for which there is no room
     unmapped: dict[int, Unmapped]  # by position; of those that pass through, only the ones that look like a known field
     pm_sensor: PmSensor | None
@@ -110,11 +111,12 @@ class KeyMap:
                 unmapped[position] = self._unmapped(label, {term.field for term in known.values()}, is_dropped)
         readings = sorted(self._reading(position, term) for position, term in sources.values())
         takes_every_key = [reading.position for reading in readings] == list(range(len(labels)))
-        is_plain = all(each.scale == 1 and each.offset == 0 and not each.is_unit_open for each in readings)
+        is_plain = all(each.scale == 1 and each.offset == 0 for each in readings)
         return KeyPlan(
             readings=tuple(readings),
             fields=tuple(reading.field for reading in readings),
             verbatim=takes_every_key and is_plain and self.preset.passes_others,
+            open_units=tuple((labels[each.position].key, each.field) for each in readings if each.is_unit_open),
             over_limit=over_limit,
             unmapped=unmapped,
             pm_sensor=pm_sensor(term for _, term in sources.values()),

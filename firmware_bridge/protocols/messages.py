@@ -1,8 +1,8 @@
 """A JSON object as a flat row of values, each with its key and whatever the object says about it."""
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from firmware_bridge.vocabulary.quantities import recognise
@@ -10,6 +10,7 @@ from firmware_bridge.vocabulary.units import conversion, split_unit
 
 DEEPEST_NESTING = 8
 _LONGEST_PREFIX = 200  # of a nested key
+_MOST_UNITS = 32  # in one message
 _NAME_KEYS = ("name", "type", "parameter", "sensor", "id")
 _UNIT_KEY = re.compile(r"(?P<of>.*?)[\W_]*units?(_of_measurement)?", re.IGNORECASE)
 # C prints a failed sensor as nan, and a small printf prints nothing for a float.
@@ -36,30 +37,40 @@ def labelled_values(content: dict[str, Any]) -> dict[Label, Any]:
     pairs = content.get("sensordatavalues")
     if isinstance(pairs, list):
         content = {key: value for key, value in content.items() if key != "sensordatavalues"} | _airrohr(pairs)
-    row = dict(_flattened(content, "", 1))
+    row: dict[Label, Any] = {}
+    units: list[tuple[str, str]] = []  # what each is for, and the unit
+    _flatten(content, "", 1, row, units)
     if "linkquality" in content:  # Zigbee2MQTT states the unit of a device's display, and sends °C regardless
         return row
-    for label, text in list(row.items()):
-        if isinstance(text, str) and (match := _UNIT_KEY.fullmatch(label.key[-_LONGEST_PREFIX:])):
-            row = {_with_unit(other, match["of"], text): value for other, value in row.items()}
+    for subject, unit in units[:_MOST_UNITS]:
+        row = {_with_unit(label, subject, unit): value for label, value in row.items()}
     return row
 
 
-def _flattened(content: dict[str, Any] | list[Any], prefix: str, depth: int) -> Iterator[tuple[Label, Any]]:
+def _flatten(
+    content: dict[str, Any] | list[Any], prefix: str, depth: int, row: dict[Label, Any], units: list[tuple[str, str]]
+) -> None:
     if depth > DEEPEST_NESTING:
         raise ValueError(f"it is nested over {DEEPEST_NESTING} deep")
     for step, value in content.items() if isinstance(content, dict) else enumerate(content):
-        key = f"{prefix}{step}"
-        if isinstance(value, dict | list):
-            yield from _flattened(value, f"{key}."[:_LONGEST_PREFIX], depth + 1)
+        key = name = f"{prefix}{step}"
+        if type(value) in (dict, list):
+            _flatten(value, f"{key}."[:_LONGEST_PREFIX], depth + 1, row, units)
             continue
-        name = key
         if step == "value" and prefix and isinstance(content, dict):
             name = next((text for text in map(content.get, _NAME_KEYS) if isinstance(text, str)), key)
-        number, unit = split_unit(value) if isinstance(value, str) else (value, "")
-        yield Label(key, name, unit), number
+        unit = ""
+        if type(value) is str:
+            if "unit" in key.lower() and (match := _UNIT_KEY.fullmatch(key[-_LONGEST_PREFIX:])):
+                units.append((match["of"], value[:_LONGEST_PREFIX]))
+            value, unit = split_unit(value)
+        row[_label(key[:_LONGEST_PREFIX], name[:_LONGEST_PREFIX], unit)] = value
 
 
+_label = lru_cache(maxsize=1024)(Label)  # one is wanted for every value of every message
+
+
+@lru_cache(maxsize=1024)
 def _with_unit(label: Label, subject: str, unit: str) -> Label:
     """A unit belongs to the values beside it, or to all of the quantity that it names, as Tasmota's TempUnit does."""
     term = recognise(label.name)

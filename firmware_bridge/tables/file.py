@@ -291,7 +291,7 @@ class TableFile:
         layout = self.layout
         spans: Ints = np.zeros(len(time), np.int64)
         if layout.end is not None:
-            spans = rounded(self.stamps.lengths(chunk.text(layout.time[0]), chunk.text(layout.end)))
+            spans = rounded(self.stamps.lengths(chunk.text(layout.end)))
         lengths = spans
         for codes, names in (chunk.text(column) for column in layout.periods if column != layout.end):
             lengths = np.maximum(lengths, np.array([period_named(name) for name in names], np.int64)[codes])

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, compress
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.tables.names import metadata_kind
@@ -18,7 +18,8 @@ from firmware_bridge.vocabulary.units import is_unit
 
 TIME_NAME = re.compile(r".*(time|date|epoch|unix|datum|zeit|fecha).*|createdat|lastchanged|ts|utc|year|data|czas|tijd")
 _MOST_HEADER_ROWS = 8
-_YEAR_FIRST = re.compile(r"^([^|]*\|){0,2}20\d\d\||\|20\d\d\|\d\d?\|\d\d?\||\|\d\d?\|\d\d?\|20\d\d\|")
+_SHORTEST_DATE = 5
+_DATE_IN_PARTS = re.compile(r"^([^|]*\|){0,2}20\d\d\||\|20\d\d\|\d\d?\|\d\d?\||\|\d\d?\|\d\d?\|20\d\d\|")
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def find_header(head: list[TextRow]) -> Header:
     rows = [line.cells for line in head]
     if max(map(len, rows)) > MOST_COLUMNS:
         raise InputError(f"it has more than {MOST_COLUMNS:,} columns")
-    dated = [has_date(cells) for cells in rows]
+    dated = have_dates(rows)
     candidates = [
         index
         for index, cells in enumerate(rows)
@@ -80,9 +81,14 @@ def find_header(head: list[TextRow]) -> Header:
     )
 
 
-def has_date(cells: list[str]) -> bool:
-    as_one = "|".join(cell.strip()[:10].removesuffix(".0") for cell in cells) + "|"
-    return bool(take_apart(cells)["read"].any() or _YEAR_FIRST.search(as_one))
+def have_dates(rows: list[list[str]]) -> list[bool]:
+    distinct = list({cell for cells in rows for cell in cells if len(cell) >= _SHORTEST_DATE})
+    dates = set(compress(distinct, take_apart(distinct)["read"]))
+    return [not dates.isdisjoint(cells) or _has_date_in_parts(cells) for cells in rows]
+
+
+def _has_date_in_parts(cells: list[str]) -> bool:
+    return bool(_DATE_IN_PARTS.search("|".join(cell.strip()[:10].removesuffix(".0") for cell in cells) + "|"))
 
 
 def _is_data(cells: list[str]) -> bool:

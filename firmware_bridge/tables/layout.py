@@ -310,7 +310,9 @@ class TableLayout:
             for series in self._described_by(column, ("unit",)):
                 series.unit = column
         for column in self._columns_of("qc", "alarm"):
-            has_units = any(is_unit(cell.strip().partition(" ")[2]) for cell in self.header.cells(column))  # "V ugm-3"
+            has_units = any(
+                is_unit(cell.strip().partition(" ")[2]) for cell in set(self.header.cells(column))
+            )  # "V ugm-3"
             for series in self._described_by(column, ("qc", "alarm")):
                 series.qc.append(column)
                 if has_units:
@@ -337,14 +339,17 @@ class TableLayout:
         meaning = self.meanings[column]
         name = bare(self.header.names[column])
         is_beside_nodes = self.role == "reference" and self._marks_reference
-        if self.is_ours or is_beside_nodes or is_measured(meaning.field) or meaning.field in ("skip", "value"):
+        is_accounted_for = is_measured(meaning.field) or meaning.field in ("skip", "value", "unit", "qc")
+        if self.is_ours or is_beside_nodes or is_accounted_for:
             return False
         if TIME_NAME.fullmatch(name) or re.search("day|week|hour|month", name):
             return False
-        cells = self.header.cells(column)
         if meaning.field in ("node", "parameter"):
-            return bool(cells)
-        is_label = bool(_IDENTIFIER.fullmatch(name)) or not any(map(is_number, cells))
+            return bool(self.header.cells(column))
+        if self.export.name and self.nodes:  # its other columns are known to tell nothing
+            return False
+        cells = self.header.cells(column)
+        is_label = bool(_IDENTIFIER.fullmatch(name)) or not any(map(is_number, set(cells)))
         return is_label and 0 < 2 * len(set(cells)) <= len(cells)
 
 

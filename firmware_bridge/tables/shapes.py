@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import compress
 
-from firmware_bridge.tables.header import TIME_NAME, Header, find_header, has_date
+from firmware_bridge.tables.header import TIME_NAME, Header, find_header, have_dates
 from firmware_bridge.tables.names import bare, metadata_kind
 from firmware_bridge.tables.numbers import is_number
 from firmware_bridge.tables.sources import Table, TextRow, table_of
 from firmware_bridge.vocabulary.text import key
 
 _HOUR = re.compile(r"(?:h|hr|hour|ora|hora)?(\d\d?)(?:h|00|0000|h00|時)?")
+_ROWS_TRIED = 12
 _VALIDITY = re.compile(r"[vfq](\d\d?)")  # as in H01, V01, H02, V02
 
 
@@ -26,17 +27,22 @@ def straightened(table: Table) -> tuple[Table, Header]:
 
 def _is_in_pairs(head: list[TextRow]) -> bool:
     """Some loggers write no header, and a name before each value instead."""
-    dated = list(islice((cells for _, cells in head if has_date(cells)), 2))
+    dated = _dated(head[:_ROWS_TRIED])
     if len(dated) < 2 or len(dated[0]) < 4:
         return False
     names = dated[0][:-1:2]
-    are_names = all(key(name) and not is_number(name) for name in names) and not has_date(names)
+    are_names = all(key(name) and not is_number(name) for name in names) and not have_dates([names])[0]
     has_stamp = any(TIME_NAME.fullmatch(key(name)) for name in names)
     return are_names and has_stamp and key(dated[1][0]) == key(names[0])
 
 
+def _dated(head: list[TextRow]) -> list[list[str]]:
+    rows = [cells for _, cells in head]
+    return list(compress(rows, have_dates(rows)))
+
+
 def _from_pairs(table: Table) -> Iterator[TextRow]:
-    names = {key(name): name for _, cells in table.head if has_date(cells) for name in cells[:-1:2]}
+    names = {key(name): name for cells in _dated(table.head) for name in cells[:-1:2]}
     yield TextRow(0, list(names.values()))
     for number, cells in table.rows():
         values = dict(zip(map(key, cells[::2]), cells[1::2], strict=False))
@@ -71,7 +77,7 @@ def _from_hour_columns(table: Table, header: Header, hours: dict[int, int]) -> I
         cells = cells + [""] * (len(names) - len(cells))
         if cells[: len(header.names)] == header.names:
             yield TextRow(number, [names[column] for column in kept] + new_names)
-        elif number < header.first_line or not has_date([cells[column] for column in kept]):
+        elif number < header.first_line or not any(cells[column].strip() for column in kept[1:] or hours):  # a note
             yield TextRow(number, cells[: len(kept) + len(new_names)])
         else:
             shared = [cells[column] for column in kept]

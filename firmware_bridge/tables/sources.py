@@ -30,7 +30,7 @@ HEAD_ROWS = 300  # the header is looked for in these
 MOST_COLUMNS = 2000
 LONGEST_LINE = 200_000
 _CHUNK_CHARACTERS = 3 * 2**20
-_CHUNK_CELLS = 400_000  # for the formats that come as rows
+_CHUNK_CELLS = 100_000  # for the formats that come as rows
 _LINES_A_CELL = 100  # a quotation mark that is still open after these is a stray one
 _PEEKED_BYTES = 200
 _EMPTY = "+nan"  # numpy's parser takes no empty cell
@@ -191,7 +191,7 @@ def _plain(piece: str, delimiter: str, first: int, body: Body) -> Chunk | None:
 
 
 def _with_empty_cells_filled(piece: str, delimiter: str) -> str:
-    for _ in range(2):  # one pass fills only every other cell of a run
+    while delimiter + delimiter in piece:  # one pass fills only every other cell of a run
         piece = piece.replace(delimiter + delimiter, delimiter + _EMPTY + delimiter)
     return piece.replace(delimiter + "\n", delimiter + _EMPTY + "\n")
 
@@ -243,7 +243,10 @@ def _numbered(rows: Iterator[list[str]], share_read: Callable[[], float]) -> Tab
 
 
 def table_of(lines: Iterator[TextRow], share_read: Callable[[], float]) -> Table:
-    head = list(islice(lines, HEAD_ROWS))
+    """Here a cell's place says which column it is in, so a header that is too short is no cause for doubt."""
+    ragged = list(islice(lines, HEAD_ROWS))
+    widest = max((len(cells) for _, cells in ragged), default=0)
+    head = [TextRow(number, cells + [""] * (widest - len(cells))) for number, cells in ragged]
 
     def chunks(body: Body) -> Iterator[Chunk]:
         width = len(body.header)

@@ -93,7 +93,7 @@ class WallClock(NamedTuple):
 def take_apart(stamps: Sequence[str]) -> Parts:
     """Return a record for each stamp."""
     parts = np.zeros(len(stamps), _RECORD)
-    texts = np.array([stamp[:_LONGEST].encode(errors="replace") for stamp in stamps], "S")
+    texts = _as_bytes(stamps)
     characters = texts.view(np.uint8).reshape(len(texts), texts.itemsize)
     shapes = np.frombuffer(texts.tobytes().translate(_SHAPES), texts.dtype)
     for rows in _rows_by_shape(shapes):
@@ -116,6 +116,13 @@ def wall_clock(parts: Parts, order: str) -> WallClock:
     exists &= (month >= 1) & (month <= 12)
     exists &= (day >= 1) & (day <= month_end - month_start)
     return WallClock((month_start + day - 1) * DAY + parts["clock"], parts["read"] & exists)
+
+
+def _as_bytes(stamps: Sequence[str]) -> NDArray[np.bytes_]:
+    longest = max(map(len, stamps), default=1)
+    if longest <= _LONGEST and all(map(str.isascii, stamps)):  # numpy can then encode them, which is faster
+        return np.array(stamps, f"S{max(longest, 1)}")
+    return np.array([stamp[:_LONGEST].encode(errors="replace") for stamp in stamps], "S")
 
 
 def _rows_by_shape(shapes: NDArray[np.bytes_]) -> Sequence[Ints]:

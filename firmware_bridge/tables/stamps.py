@@ -70,6 +70,7 @@ class StampReader:
         self.unzoned = False  # some stamp had no zone of its own
         self.overruled = False  # some stamp's own zone was replaced
         self._needed_order = False
+        self._shown: Ints = np.zeros(0, np.int64)  # by the last rows' stamps, less any offset that they state
         self._repeated_hours: dict[int, _RepeatedHour] = {}  # by series
 
     def describe(self) -> str:
@@ -88,11 +89,12 @@ class StampReader:
         parts = take_apart(cells.names)
         wall, readable = wall_clock(parts, self._settle_order(parts, column))
         wall = np.where(readable, wall, 0)
+        self._shown = (wall - parts["offset"])[cells.codes]
         unzoned = readable & ~parts["zoned"]
         self._refuse_unsettled(unzoned, parts, column)
         dropped = np.zeros(len(lines), bool)
         if self._zone is None or not (self._options.timezone or unzoned.any()):
-            return RowTimes((wall - parts["offset"])[cells.codes], column.per_row(readable), dropped)
+            return RowTimes(self._shown, column.per_row(readable), dropped)
 
         before, after = offsets(wall, self._zone)
         keeps_offset = parts["zoned"]
@@ -121,17 +123,11 @@ class StampReader:
             time[later] += (before - after)[cells.codes[later]]
         return RowTimes(time, column.per_row(readable), dropped)
 
-    def lengths(self, starts: Coded, ends: Coded) -> Ints:
-        """Return the time from each start to its end as the clock showed it, or 0 where either cannot be read."""
-
-        def shown(cells: Coded) -> tuple[Ints, Mask]:
-            parts = take_apart(cells.names)
-            wall, readable = wall_clock(parts, self._order or "dmy")
-            return (wall - parts["offset"])[cells.codes], readable[cells.codes]
-
-        start, has_start = shown(starts)
-        end, has_end = shown(ends)
-        return np.where(has_start & has_end, end - start, 0)
+    def lengths(self, ends: Coded) -> Ints:
+        """Return the time from each stamp that was just read to its end, as the clock showed it, or else 0."""
+        parts = take_apart(ends.names)
+        wall, readable = wall_clock(parts, self._order or "dmy")
+        return np.where(readable[ends.codes], (wall - parts["offset"])[ends.codes] - self._shown, 0)
 
     def _settle_order(self, parts: Parts, column: _StampColumn) -> str:
         """Decide how to read a date such as 01/02/03. The first chunk that has one decides for the file."""

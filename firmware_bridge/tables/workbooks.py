@@ -19,9 +19,13 @@ from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.questions import Answer, Question
 
 LARGEST_UNPACKED = 256 * 2**20
-LARGEST_TEXTS = 24 * 2**20  # the table of distinct texts, which is held whole
-LARGEST_ELSE = 3 * 2**19  # styles and the like, together with the longest row
-MOST_ROWS = 400_000  # openpyxl keeps a trace of each
+MOST_MEMORY = 150 * 2**20
+# The bytes that openpyxl holds, as measured, for each of these that it meets.
+_COST_OF_MARK = {
+    re.compile(rb"<(?:\w+:)?(?:row|si)\b"): 100,  # a row, or an entry in the table of texts
+    re.compile(rb"<(?:\w+:)?row [^>]*?\b(?:ht|s|hidden|outlineLevel|custom\w+|thick\w+)="): 800,  # a row with a style
+}
+_COST_OF_BYTE = 125  # of styles and the like, or of one row, which it holds as a tree
 _LAST_ROW = 2**20  # that a spreadsheet can have
 _LONGEST_CELL = 200
 _ROWS_TRIED = 300  # a sheet without a number in these holds notes
@@ -78,22 +82,20 @@ def _check_sizes(archive: zipfile.ZipFile) -> None:
     parts = [part for part in archive.infolist() if not _NEVER_LOADED.match(part.filename)]
     if sum(part.file_size for part in parts) > LARGEST_UNPACKED:
         raise _too_large(f"it unpacks to over {LARGEST_UNPACKED >> 20} MiB")
-    held = 0
+    cost = 0
     for part in parts:
-        rows = longest = since_item = 0
+        longest = since_item = 0  # bytes without the end of a row or a text
         with archive.open(part) as content:
             for piece in iter(partial(content.read, _PIECE), b""):
-                items = _END_OF_ITEM.findall(piece)
-                rows += items.count(b"row")
-                since_item = 0 if items else since_item + len(piece)
+                ends = _END_OF_ITEM.findall(piece)
+                since_item = 0 if ends else since_item + len(piece)
                 longest = max(longest, since_item)
-                if b"si" in items and part.file_size > LARGEST_TEXTS:
-                    raise _too_large(f"it has over {LARGEST_TEXTS >> 20} MiB of text")
-                if held + longest > LARGEST_ELSE or b"<!ENTITY" in piece:
-                    raise _too_large(f"its styles or one of its rows take over {LARGEST_ELSE >> 10:,} KiB")
-                if rows > MOST_ROWS:
-                    raise _too_large(f"a sheet has over {MOST_ROWS:,} rows")
-        held += longest
+                cost += sum(each * len(mark.findall(piece)) for mark, each in _COST_OF_MARK.items())
+                if b"si" in ends:
+                    cost += 2 * len(piece)
+                if cost + longest * _COST_OF_BYTE > MOST_MEMORY or b"<!ENTITY" in piece:
+                    raise _too_large(f"its texts, styles and rows would take over {MOST_MEMORY >> 20} MiB")
+        cost += longest * _COST_OF_BYTE
 
 
 def _rows(values: Iterable[Sequence[object]], most_columns: int) -> Iterator[list[str]]:

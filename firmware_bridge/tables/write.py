@@ -84,6 +84,8 @@ def columns_of(block: Block) -> dict[str, NDArray[Any] | Coded]:
 
 def coded(texts: Sequence[str] | NDArray[Any]) -> Coded:
     listed = texts.tolist() if isinstance(texts, np.ndarray) else texts
+    if listed and listed[0] == listed[-1] and listed.count(listed[0]) == len(listed):  # many columns never change
+        return Coded(np.zeros(len(listed), np.intp), listed[:1])
     code_of = {text: code for code, text in enumerate(dict.fromkeys(listed))}
     return Coded(np.fromiter(map(code_of.__getitem__, listed), np.intp, len(listed)), list(code_of))
 

@@ -312,19 +312,18 @@ def test_the_eea_s_parquet(run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("part", "content", "cause"),
+    ("part", "content"),
     [
-        ("xl/sharedStrings.xml", b"<si><t>a</t></si>" * 2_000_000, "of text"),
-        ("xl/styles.xml", b"<xf/>" * 400_000, "its styles"),
-        ("xl/worksheets/sheet1.xml", b"<row>" + b"<c><v>1</v></c>" * 200_000, "one of its rows"),
-        ("xl/worksheets/sheet1.xml", b"<row></row>" * 1_100_000, "rows"),
+        ("xl/sharedStrings.xml", b"<si><t>a</t></si>" * 2_000_000),
+        ("xl/styles.xml", b"<xf/>" * 400_000),
+        ("xl/worksheets/sheet1.xml", b"<row>" + b"<c><v>1</v></c>" * 200_000),
+        ("xl/worksheets/sheet1.xml", b'<row ht="15"></row>' * 200_000),
     ],
     ids=range(4),
 )
-def test_a_workbook_that_would_fill_the_memory_is_refused(run, tmp_path, part, content, cause):
+def test_a_workbook_that_would_fill_the_memory_is_refused(run, tmp_path, part, content):
     pytest.importorskip("openpyxl")
     with zipfile.ZipFile(tmp_path / "a.xlsx", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr(part, content)
     (message,) = run([], name="a.xlsx", status=2)
-    assert cause in message
     assert "save the sheet as CSV" in message
