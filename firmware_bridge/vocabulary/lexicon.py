@@ -21,6 +21,8 @@ class WordKind(Enum):
     REFERENCE = auto()
     FILLER = auto()
     OTHER_QUANTITY = auto()  # the name is of something else, such as a dew point or an index
+    WARM_PART = auto()  # its temperature is not the air's; otherwise it is a place
+    ATTRIBUTE = auto()  # after a quantity it is something else, as in "PM2.5 unit"; before one it is a place
     UNKNOWN = auto()
 
 
@@ -83,17 +85,21 @@ _SPELLINGS: dict[WordKind, dict[str, str]] = {
         "": "air ambient amb relative rel relativa barometric current sensor data "
         "statussns value mass weight conc concentration mean average avg hourly daily measured local conditions lc "
         "stp frm fem total particulate matter particles particules feinstaub luft lucht channel ch individual in "
-        "mc 010um 1h 1hr 1hour internal "
+        "mc 010um 1h 1hr 1hour "
         "88101 88502 81102 42602 44201 42101 42401"  # the US EPA's codes
     },
     WordKind.OTHER_QUANTITY: {
         "": "aqi caqi index idx iaq nowcast category count counts cnt number num nc pc ratio max min maximum minimum "
-        "peak sd std stdev stddev dev sigma error err uncertainty low high limit threshold target set setpoint offset "
-        "calibration precision forecast predicted pred rolling running trend delta id flag qc qa status valid "
-        "validity alarm alert unit units dew dewpoint point feels apparent heat wet bulb abs absolute specific "
-        "vapor vapour sea sealevel soil water pool cpu core chip mcu esp esp32 board pcb rtc battery batt heater "
-        "heca filter flow laser color colour sound equivalent nox oxides volatile coarse"
+        "sd std stdev stddev sigma error err uncertainty limit threshold target set setpoint offset calibration "
+        "precision forecast predicted pred rolling running trend delta flag qc qa status valid validity alarm alert "
+        "dew dewpoint feels apparent heat wet bulb abs absolute specific vapor vapour sea sealevel soil heater heca "
+        "color colour sound equivalent nox oxides volatile coarse"
     },
+    WordKind.WARM_PART: {
+        "": "internal case box enclosure device system cpu core chip mcu esp esp32 board pcb rtc battery batt filter "
+        "flow laser water pool"
+    },
+    WordKind.ATTRIBUTE: {"": "unit units id low high peak point dev"},
 }
 
 LEXICON = {spelling: Word(spelling, WordKind.UNIT, spelling) for spelling in UNIT_SPELLINGS} | {

@@ -24,7 +24,8 @@ _OWN_NAMES = {key(field): field for field in FIELDS}
 _LONGEST_WORD = max(map(len, LEXICON))
 _UNKNOWN_COST = 100  # any reading with known words alone is better
 _QUANTITY_KINDS = (WordKind.QUANTITY, WordKind.ABBREVIATION, WordKind.PARTICLE_CODE, WordKind.INITIAL)  # surest first
-_STRANGE_KINDS = (WordKind.UNKNOWN, WordKind.INITIAL, WordKind.ABBREVIATION, WordKind.PARTICLE_CODE)
+_PLACE_KINDS = (WordKind.UNKNOWN, WordKind.WARM_PART, WordKind.ATTRIBUTE)
+_STRANGE_KINDS = (*_PLACE_KINDS, WordKind.INITIAL, WordKind.ABBREVIATION, WordKind.PARTICLE_CODE)
 _NUMBER = re.compile(r"\d+$")
 _HUMIDITY = re.compile(r"rh.*|.*(rh\d*|humid(?!ex).*|hum\d*)")
 _PERIOD = re.compile(r"\d+ ?(h|hrs?|hours?|min|minutes?|d|days?|weeks?)\b")
@@ -78,15 +79,17 @@ def recognise(name: str) -> NameMeaning | None:
     quantity = _quantity(said)
     if not quantity or is_other_quantity(name):
         return None
-    if quantity.sense == "temp_c" and re.search("internal|case|box", key(name)):  # a humidity inside is still of use
-        return None
     position = said.index(quantity)
+    if _senses(said[position:], WordKind.ATTRIBUTE) or (
+        quantity.sense == "temp_c" and _senses(said, WordKind.WARM_PART)
+    ):
+        return None
     field = _field(quantity.sense, said, position)
     unit = unit_stated(name, field)
     if not unit:
         unit = next((spelling for spelling in _senses(said, WordKind.UNIT) if unit_spelt(field, spelling)), "")
     has_unit = bool(unit and conversion(field, unit))
-    unknown = [word.text for word in said if word.kind == WordKind.UNKNOWN]
+    unknown = [word.text for word in said if word.kind in _PLACE_KINDS]
     chips = [word.text for word in said if word.kind == WordKind.CHIP]
     place = " ".join(unknown or chips)
 

@@ -17,6 +17,8 @@ NAMES = {
         "particulate_matter__2_5__m_concentration",
         "sensor.porch_pm2_5",
         "env.pm25",
+        "sensor.esp32_air_filter_pm2_5",
+        "Unit 1 PM2.5",
         "PM<sub>2.5</sub> particulate matter (Hourly measured)",
         "PM2.5 BAM (ug/m3)",
     ],
@@ -35,6 +37,9 @@ NAMES = {
 OTHER_THINGS = [
     "current_dewpoint_f",
     "cpu_temp",
+    "device_temperature",
+    "PM2.5 unit",
+    "PM0.1",
     "ESP32.Temperature",
     "internal_temperature",
     "soil_humidity",
