@@ -4,9 +4,20 @@ import asyncio
 import ctypes
 import time
 
-_TIME_ERROR = 5
-_TIMEX_BYTES = 256  # more than any platform's struct timex; all zeros asks without setting anything
+_LARGEST_ERROR_MICROSECONDS = 16_000_000  # where the kernel's estimate starts, and stops growing
 _libc = ctypes.CDLL(None)
+
+
+class _Timex(ctypes.Structure):
+    """All zeros asks without setting anything."""
+
+    _fields_ = (
+        ("modes", ctypes.c_uint),
+        ("offset", ctypes.c_long),
+        ("freq", ctypes.c_long),
+        ("maxerror", ctypes.c_long),
+        ("rest", ctypes.c_char * 256),
+    )
 
 
 class Clock:
@@ -28,7 +39,9 @@ class Clock:
         return self.now() - self.uptime()
 
     def is_synchronised(self) -> bool:
-        return _libc.adjtimex(ctypes.create_string_buffer(_TIMEX_BYTES)) not in (_TIME_ERROR, -1)
+        """systemd's rule. The kernel's own flag is no guide: time services leave it set to spare the hardware clock."""
+        timex = _Timex()
+        return bool(_libc.adjtimex(ctypes.byref(timex)) != -1 and timex.maxerror < _LARGEST_ERROR_MICROSECONDS)
 
     async def sleep(self, duration: int) -> None:
         await asyncio.sleep(duration / 1000)
@@ -38,7 +51,9 @@ class FastClock(Clock):
     """Starts at `start` and runs `speed` times too fast."""
 
     def __init__(self, start: int, speed: float) -> None:
-        self._start, self._speed, self._origin = start, speed, super().uptime()
+        self._start = start
+        self._speed = speed
+        self._origin = super().uptime()
 
     def now(self) -> int:
         return self.boot_time() + self.uptime()

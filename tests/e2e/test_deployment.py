@@ -49,7 +49,7 @@ def machine(tmp_path):
         (stubs / name).write_text(f"#!/bin/sh\n{script}\n")
         (stubs / name).chmod(0o755)
     path = f"{stubs}:{Path(sys.executable).parent}:{os.environ['PATH']}"
-    env = os.environ | {"PATH": path, "DESTDIR": str(tmp_path / "root"), "PIP_NO_COMPILE": "0"}
+    env = os.environ | {"PATH": path, "DESTDIR": str(tmp_path / "root"), "PIP_NO_COMPILE": "0", "TRIAL_SECONDS": "1"}
     return lambda bits=64: run(ROOT / "systemd/install.sh", env=env | {"BITS": str(bits)})
 
 
@@ -81,7 +81,7 @@ def test_the_installer_builds_a_working_release_and_upgrades_it(machine, rig, tm
     assert machine().returncode == 0
     (second,) = root.glob("opt/aqgate/release-*")
     assert (second != first, settings.read_text(), settings.stat().st_mode & 0o777) == (True, mine, 0o640)
-    assert (tmp_path / "calls").read_text().endswith("systemctl restart aqgate\n")
+    assert (tmp_path / "calls").read_text().count("systemctl restart aqgate\n") == 1
     assert_corrects_without_extras(rig, root / "usr/local/bin/aqgate")
 
 
