@@ -10,7 +10,7 @@ SECOND_CHANNEL = "_b"
 # A sensor's signals, best first for a fit: CF=1 is nearer to linear than the atmospheric channel.
 SIGNALS = ("cf1", "atm", "we_mv", "diff_mv", "na", "raw")
 # In CSV, a corrected value's column is followed by these, as in `pm25_low`.
-ESTIMATE_PARTS = ("low", "high", "by", "white", "black", "drift", "calibration", "repair")
+ESTIMATE_PARTS = ("low", "high", "by", "white", "black", "drift", "calibration", "repair", "valid")
 
 # Larger numbers are no measurement, and would swamp the running sums that they enter.
 LARGEST_VALUE = 1e12

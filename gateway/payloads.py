@@ -3,10 +3,12 @@
 Nothing here needs numpy, so that quick commands can use them too.
 """
 
-from typing import Literal, NotRequired
+from typing import Literal, NotRequired, cast
 
 from pydantic_core import to_json
 from typing_extensions import TypedDict  # pydantic reads typing's only from Python 3.12
+
+from firmware_bridge.fields import TARGETS
 
 
 class Estimate(TypedDict):
@@ -77,11 +79,16 @@ class PortHealth(TypedDict):
     unmapped: str | None  # the keys that give no known field, each with the setting that would map it
 
 
+StoreState = Literal["ok", "nearly_full", "memory", "damaged"]
+
+
 class StoreHealth(TypedDict):
-    state: Literal["ok", "nearly_full", "memory"]
+    state: StoreState
     mb: float
-    max_mb: float
+    max_mb: float  # the cap, or less where the disk has no room for that
     problem: str | None
+    damaged: NotRequired[int]  # messages that damage has taken, over the store's life
+    to_migrate: NotRequired[int]  # messages that are still stored in the former format
 
 
 class RepairHealth(TypedDict):
@@ -105,6 +112,7 @@ class Health(TypedDict):
     uptime_seconds: int
     clock_synchronised: bool
     protocol: Literal["5", "3.1.1"] | None
+    broker_problem: NotRequired[str | None]
     readings: int
     backlog: int
     lost: int
@@ -112,6 +120,11 @@ class Health(TypedDict):
     store: StoreHealth
     ports: dict[str, PortHealth]
     repair: NotRequired[list[RepairHealth]]
+
+
+def estimates_of(reading: Reading) -> dict[str, Estimate]:
+    """By target."""
+    return {target: cast(Estimate, reading.get(target)) for target in TARGETS if reading.get(target)}
 
 
 def encode(payload: object) -> str:

@@ -59,7 +59,7 @@ def _as_lines(pieces: Pieces) -> str:
     table = np.empty(len(pieces[0]), [(str(index), piece.dtype) for index, piece in enumerate(pieces)])
     for index, piece in enumerate(pieces):
         table[str(index)] = piece
-    return table.tobytes().translate(None, b"\0").decode()
+    return table.view(np.uint8).tobytes().translate(None, b"\0").decode()
 
 
 def write_block(out: TextIO, block: Block, columns: Mapping[str, NDArray[Any] | Coded]) -> None:
@@ -137,6 +137,21 @@ def _stamps(time: Ints) -> Pieces:
 
 
 def _numbers(values: NDArray[Any]) -> Pieces:
+    """Corrected values are tenths and counts are whole, and for small ones of those one look-up is enough."""
+    tenths = np.rint(values * 10.0)
+    is_empty = np.isnan(tenths)
+    if not (((tenths / 10 == values) & (tenths >= 0) & (tenths < _GROUP)) | is_empty).all():
+        return _any_numbers(values)
+    entries = np.where(is_empty, _NOTHING, tenths).astype(np.intp)
+    return [_tenths()[entries]]
+
+
+@cache
+def _tenths() -> NDArray[np.bytes_]:
+    return np.array([*(f",{number / 10:g}" for number in range(_GROUP)), ","], "S")
+
+
+def _any_numbers(values: NDArray[Any]) -> Pieces:
     size = np.abs(values, dtype=float)
     present = size < _TOO_LARGE
     size[~present] = 0

@@ -1,6 +1,5 @@
 """The folder `calibrations` in a state folder: every calibration that ever served, under its id, and the journal."""
 
-import os
 import re
 import shutil
 from collections.abc import Collection
@@ -69,16 +68,3 @@ def gateway_registry(settings: Settings, nodes: Collection[str] | None, log: Dep
     Archive(settings.state_dir).put_promotions_into(registry, nodes)
     registry.load(nodes or ())
     return registry
-
-
-def hand_over(state_dir: Path, *paths: Path) -> None:
-    """What a command wrote under sudo must belong to the user that the daemon runs as."""
-    if os.geteuid() != 0 or not state_dir.exists():
-        return
-    owner = state_dir.stat()
-    for path in filter(Path.exists, paths):
-        inside = path.rglob("*") if path.is_dir() and not path.is_symlink() else ()
-        for part in [path, *inside]:
-            status = part.lstat()
-            if status.st_uid == 0 and (part.is_dir() or status.st_nlink == 1):
-                os.lchown(part, owner.st_uid, owner.st_gid)

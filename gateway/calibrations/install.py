@@ -8,11 +8,11 @@ from typing import NamedTuple, Self
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import TARGETS
 from firmware_bridge.times import format_time
-from gateway.calibrations import node_log
-from gateway.calibrations.archive import Archive, gateway_registry, hand_over
+from gateway.calibrations.archive import Archive, gateway_registry
 from gateway.calibrations.journal import Action, JournalEntry
 from gateway.config.settings import Settings
 from gateway.daemon.clock import Clock
+from gateway.ownership import hand_back
 from models.calibration.folder import ID_PATTERN, MANIFEST_FILE, Calibration, set_aside
 from models.calibration.registry import DEFAULT, Registry, all_stock
 from models.deployment import Stay, still_hold
@@ -30,18 +30,12 @@ class Calibrations:
         self.settings = settings
         self.archive = Archive(settings.state_dir)
         self.now = Clock().this_second()
-        self.has_written = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        state_dir, models = self.settings.state_dir, self.settings.models_folder
-        hand_over(state_dir, state_dir / node_log.FILE_NAME)
-        if self.has_written:
-            hand_over(state_dir, self.archive.folder)
-        if self.has_written and models.is_relative_to(state_dir):
-            hand_over(state_dir, models)
+        hand_back(self.settings.state_dir)
 
     @property
     def nodes(self) -> list[str]:
@@ -104,7 +98,6 @@ class Calibrations:
     def install(self, calibration: Calibration, node: str, action: Action = "installed") -> str:
         target = calibration.manifest.target
         former = self.serving(self.registry(node), node, target)
-        self.has_written = True
         for kept in filter(None, [former, calibration]):
             self.archive.keep(kept)
         calibration.save(self.settings.models_folder / node / target)
@@ -159,7 +152,6 @@ class Calibrations:
         parent = registry.parent(node, target)
         history = self.history(node, target)
         wanted = _predecessor(history, serving)
-        self.has_written = True
         self.archive.keep(serving)
 
         is_installed = serving.id == parent

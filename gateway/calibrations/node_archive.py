@@ -1,5 +1,6 @@
 """A node's calibrations, online corrections and log as one zip file, for its move to another gateway."""
 
+import gzip
 import re
 import tempfile
 import zipfile
@@ -17,7 +18,7 @@ from gateway.calibrations.archive import BROUGHT_SUFFIXES, Archive
 from gateway.calibrations.install import Calibrations
 from gateway.calibrations.saved_learning import last_saved
 from gateway.config.settings import Lower, Name, Settings
-from gateway.outputs import check_writable
+from gateway.outputs import check_expendable, check_writable
 from models.calibration.folder import FILES, ID_PATTERN, Calibration
 from models.calibration.registry import DEFAULT, NodeTarget, Registry
 from models.repair.node_repair import NodeRepair
@@ -28,8 +29,14 @@ from models.snapshot.records import Snapshot
 FORMAT = 2
 CONTENTS_FILE = "node.json"
 CORRECTIONS_FILES = {2: "corrections.json.gz", 1: "light.npz"}  # by format
-LARGEST_CONTENT = 512 * 2**20
+MIB = 2**20
+# Limits on what is unpacked, since a small archive can claim to hold anything.
+LARGEST_CONTENT = 128 * MIB
+LARGEST_GRAPH = 16 * MIB
+LARGEST_CORRECTIONS = 6 * MIB  # which are packed once more inside the archive
+LARGEST_TEXT = 1 * MIB
 MOST_FILES = 10_000
+MOST_LINES = 10_000
 
 _CALIBRATION_FILE = rf"calibrations/({journal.FILE_NAME}|{ID_PATTERN}/({'|'.join(FILES)}))"
 _MEMBER = "|".join([CONTENTS_FILE, *CORRECTIONS_FILES.values(), node_log.FILE_NAME, _CALIBRATION_FILE])
@@ -50,6 +57,7 @@ def pack(settings: Settings, node: str, out: Path) -> str:
     registry = calibrations.registry(node)
     if registry.problems:
         raise InputError(f"{next(iter(registry.problems.values()))}; mend that first, or move it away")
+    check_expendable(out)
     check_writable(out)
     with tempfile.TemporaryDirectory() as scratch, drafted(out) as draft:
         folder = Path(scratch)
@@ -57,40 +65,44 @@ def pack(settings: Settings, node: str, out: Path) -> str:
         with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as file:
             for path in filter(Path.is_file, sorted(folder.rglob("*"))):
                 file.write(path, path.relative_to(folder))
+            _check_sizes(out, file.infolist())
     return f"{node} is in {out}. Copy its AQGATE_NODES__{node.upper()}__ settings too; its readings stay here."
 
 
 def unpack(settings: Settings, source: Path) -> str:
-    """Everything is read and checked before anything is written."""
-    with tempfile.TemporaryDirectory() as scratch, Calibrations(settings) as calibrations:
+    """Everything is read and checked before anything is written. One calibration at a time is in memory."""
+    with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         contents = _extract(source, folder)
         node = contents.node
         brought = Archive(folder)
-        kept = [Calibration.load(path) for path in brought.folder.glob("*/")]
-        installed = [brought.find(calibration_id) for calibration_id in contents.installed.values()]
+        kept = list(brought.folder.glob("*/"))
+        for path in kept:
+            Calibration.load(path)
+        for calibration_id in contents.installed.values():
+            brought.find(calibration_id)
         lines = [line for line in node_log.read_lines(folder / node_log.FILE_NAME) if line.node == node]
-        log_file = settings.state_dir / node_log.FILE_NAME
-        known_lines = node_log.read_lines(log_file)
         corrections_file = folder / CORRECTIONS_FILES[contents.format]
         corrections = corrections_file.read_bytes() if corrections_file.exists() else None
         if corrections:
             decode_corrections(corrections, brought)
 
-        calibrations.has_written = True
-        for calibration in kept:
-            calibrations.archive.keep(calibration)
-        for calibration in installed:
-            target = calibration.manifest.target
-            if calibrations.registry(node).parent(node, target) != calibration.id:
-                calibration.save(settings.models_folder / node / target)
-        if corrections:
-            calibrations.archive.leave_for_daemon(node, BROUGHT_SUFFIXES[0], corrections)
-        node_log.write_lines(log_file, known_lines + [line for line in lines if line not in known_lines])
-        journalled = calibrations.archive.journal.entries()
-        for entry in brought.journal.entries():
-            if entry.node == node and entry not in journalled:
-                calibrations.archive.journal.add(entry)
+        log_file = settings.state_dir / node_log.FILE_NAME
+        with Calibrations(settings) as calibrations, node_log.sole_editor(log_file):
+            known_lines = node_log.read_lines(log_file)
+            for path in kept:
+                calibrations.archive.keep(Calibration.load(path))
+            for calibration in map(brought.find, contents.installed.values()):
+                target = calibration.manifest.target
+                if calibrations.registry(node).parent(node, target) != calibration.id:
+                    calibration.save(settings.models_folder / node / target)
+            if corrections:
+                calibrations.archive.leave_for_daemon(node, BROUGHT_SUFFIXES[0], corrections)
+            node_log.write_lines(log_file, known_lines + [line for line in lines if line not in known_lines])
+            journalled = calibrations.archive.journal.entries()
+            for entry in brought.journal.entries():
+                if entry.node == node and entry not in journalled:
+                    calibrations.archive.journal.add(entry)
     reminder = "" if node in settings.node_names else f" Add its AQGATE_NODES__{node.upper()}__ settings."
     arrived = f"{node} is here, with {len(kept)} calibrations and {len(lines)} log entries."
     return f"{arrived}{reminder} Say where it now stands with `aqgate node place`."
@@ -130,16 +142,62 @@ def _gather(calibrations: Calibrations, registry: Registry, node: str, folder: P
 def _extract(source: Path, folder: Path) -> Contents:
     damaged = InputError(f"{source} is damaged, or was not made by `aqgate node export`")
     try:
+        if source.stat().st_size > LARGEST_CONTENT:
+            raise InputError(f"{source} is over {LARGEST_CONTENT // MIB} MiB, so it is no node's archive")
         with zipfile.ZipFile(source) as file:
             members = [member for member in file.infolist() if re.fullmatch(_MEMBER, member.filename)]
-            if len(members) > MOST_FILES or sum(member.file_size for member in members) > LARGEST_CONTENT:
-                raise InputError(f"{source} holds over {LARGEST_CONTENT >> 20} MiB or {MOST_FILES} files")
-            contents = Contents.model_validate_json(file.read(CONTENTS_FILE))
+            _check_sizes(source, members)
             file.extractall(folder, members)
-    except (zipfile.BadZipFile, zlib.error, ValueError, KeyError, RuntimeError, EOFError):
+        _check_contents(source, folder)
+        contents = Contents.model_validate_json((folder / CONTENTS_FILE).read_bytes())
+    except FileNotFoundError:
+        if not source.exists():
+            raise
+        raise damaged from None
+    except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, ValueError, RuntimeError, EOFError):
         raise damaged from None
     if contents.format > FORMAT:
         raise InputError(f"{source} is from a newer aqgate; upgrade this one")
     if contents.node == DEFAULT or contents.format not in CORRECTIONS_FILES:
         raise damaged
     return contents
+
+
+def _check_sizes(archive: Path, members: list[zipfile.ZipInfo]) -> None:
+    if len(members) > MOST_FILES or sum(member.file_size for member in members) > LARGEST_CONTENT:
+        raise InputError(f"{archive} holds over {LARGEST_CONTENT // MIB} MiB or {MOST_FILES} files")
+    for member in members:
+        _check_method(member)
+        largest = LARGEST_GRAPH if member.filename.endswith(".onnx") else LARGEST_TEXT
+        if member.filename in CORRECTIONS_FILES.values():
+            largest = LARGEST_CORRECTIONS
+        if member.file_size > largest:
+            raise InputError(f"{member.filename} in {archive} is over the limit of {largest // MIB} MiB")
+
+
+def _check_method(member: zipfile.ZipInfo) -> None:
+    """Python unpacks the other methods without regard to the size that a member claims."""
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise zipfile.BadZipFile(member.filename)
+
+
+def _check_contents(archive: Path, folder: Path) -> None:
+    for path in folder.rglob("*.jsonl"):
+        if len(path.read_bytes().splitlines()) > MOST_LINES:
+            raise InputError(f"{path.name} in {archive} is over the limit of {MOST_LINES} lines")
+    for name in CORRECTIONS_FILES.values():
+        if (folder / name).exists() and _unpacked_size(folder / name) > LARGEST_CORRECTIONS:
+            raise InputError(f"{name} in {archive} is over the limit of {LARGEST_CORRECTIONS // MIB} MiB")
+
+
+def _unpacked_size(corrections: Path) -> int:
+    """It stops counting once past the limit."""
+    if not corrections.read_bytes().startswith(_ZIP_MAGIC):
+        with gzip.open(corrections) as stream:
+            return len(stream.read(LARGEST_CORRECTIONS + 1))
+    size = 0
+    with zipfile.ZipFile(corrections) as file:
+        for member in file.infolist():
+            _check_method(member)
+            size += member.file_size
+    return size

@@ -1,15 +1,19 @@
 """The nodes' log as a file: one JSON object a line, in the state folder."""
 
+import fcntl
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, BinaryIO, Literal, Self
 
 from pydantic import Field, ValidationError, field_serializer, field_validator, model_validator
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.times import parse_time
 from gateway.config.settings import Lower, Name, Names, NodeSettings, Section
-from gateway.outputs import output_file
+from gateway.outputs import check_writable, replacing
+from gateway.terminal import as_line
 from models.deployment import SENSORS, DeploymentLog, LogEntry, Move, Replacement
 
 FILE_NAME = "node-log.jsonl"
@@ -84,7 +88,7 @@ class LogLine(Section):
             if self.near:
                 station = f"near {' and '.join(self.near)}"
             words = [self.site and f"at {self.site}", "indoors" if self.indoors else "outdoors", station]
-        return ", ".join(filter(None, words)) + (f" ({self.note})" if self.note else "")
+        return ", ".join(filter(None, words)) + (f" ({as_line(self.note)})" if self.note else "")
 
 
 def explained(error: ValidationError) -> str:
@@ -105,7 +109,8 @@ def read_lines(path: Path) -> list[LogLine]:
     lines = []
     for number, text in enumerate(texts, 1):
         try:
-            lines += [LogLine.model_validate_json(text)] if text.strip() else []
+            if text.strip():
+                lines.append(LogLine.model_validate_json(text))
         except ValidationError as error:
             raise InputError(f"{path}, line {number}: {explained(error)}") from None
     return lines
@@ -117,7 +122,31 @@ def read_log(path: Path) -> DeploymentLog:
 
 def write_lines(path: Path, lines: list[LogLine]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with output_file(path) as out:
+    with replacing(path) as out:
         out.writelines(line.model_dump_json(exclude_defaults=True) + "\n" for line in lines)
-        out.flush()
-        os.fsync(out.fileno())
+
+
+@contextmanager
+def sole_editor(path: Path) -> Iterator[None]:
+    """Commands that change the log take turns, from reading it until they have acted on the change."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    check_writable(path)
+    target = path.resolve()
+    lock = target.with_name(f".{target.name}.lock")
+    while True:
+        with os.fdopen(os.open(lock, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666), "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            if not _is_at(lock, file):  # whoever had the turn before has removed it
+                continue
+            try:
+                yield
+            finally:
+                lock.unlink()
+            return
+
+
+def _is_at(path: Path, file: BinaryIO) -> bool:
+    try:
+        return os.path.samestat(path.stat(), os.fstat(file.fileno()))
+    except FileNotFoundError:
+        return False

@@ -10,7 +10,7 @@ from typing import Any
 
 from gateway.calibrations.archive import Archive
 from gateway.store import queries
-from gateway.store.schema import FILE_NAME, read_note
+from gateway.store.schema import FILE_NAME, read_metadata
 from models.snapshot.codec import Decoded, decode
 from models.snapshot.format1 import decode_format1
 
@@ -30,4 +30,4 @@ def last_saved(state_dir: Path) -> Decoded:
     if not (state_dir / FILE_NAME).exists():
         return Decoded()
     with queries.opened(state_dir) as database:
-        return read_snapshot(lambda name: read_note(database, name), Archive(state_dir))
+        return read_snapshot(lambda name: read_metadata(database, name), Archive(state_dir))

@@ -3,7 +3,9 @@
 import argparse
 from pathlib import Path
 
+from firmware_bridge.errors import InputError
 from gateway.cli.options import add_env_file
+from gateway.terminal import show_progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,5 +18,11 @@ def run(args: argparse.Namespace) -> None:
     from gateway.store.backup import back_up
 
     settings = load_settings(args.env_file)
-    back_up(settings.state_dir, settings.models_folder, args.folder)
-    print(f"The store and the calibrations are in {args.folder}.")
+    findings = back_up(settings.state_dir, settings.models_folder, args.folder, show_progress)
+    show_progress("", 1)
+    print(f"The store and the calibrations are in {args.folder}, with {findings.messages} verified messages.")
+    if findings.is_damaged:
+        raise InputError(
+            f"the store is damaged, and {findings.missing} of its messages cannot be read. The backup holds all the "
+            "others; keep your earlier backups too, and check the card"
+        )

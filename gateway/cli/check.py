@@ -23,8 +23,10 @@ def run(args: argparse.Namespace) -> None:
         failed = []
         async for grade, subject, text in verdicts(settings, env_file_in_use(args.env_file), args.seconds):
             print(f"{grade:5} {subject}: {text}", flush=True)
-            failed += [subject] * (grade == "FAIL")
+            if grade == "FAIL":
+                failed.append(subject)
         return failed
 
-    if failed := asyncio.run(check()):
+    failed = asyncio.run(check())
+    if failed:
         raise InputError(f"these need mending: {', '.join(dict.fromkeys(failed))}")

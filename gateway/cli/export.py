@@ -1,39 +1,38 @@
-"""`aqgate export`: stored history as CSV that `replay` reads."""
+"""`aqgate export`: stored history as CSV that `replay` reads, or as the payloads that were published."""
 
 import argparse
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.times import parse_period
 from gateway.cli.options import add_env_file
+from gateway.cli.table import add_table_arguments, table_options
+
+DEFAULT_BY = "minute"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_env_file(parser)
     parser.add_argument("--out", default="-", metavar="FILE.csv", help="default: standard output")
-    parser.add_argument("--node", action="append", type=str.lower, help="only this node (repeatable)")
+    parser.add_argument("--node", action="append", default=[], type=str.lower, help="only this node (repeatable)")
     parser.add_argument("--from", dest="start", metavar="TIME", help="such as 2027-01-02 or 2027-01-02T07:00Z")
     parser.add_argument("--until", metavar="TIME", help="not included")
+    add_table_arguments(parser, DEFAULT_BY, "--timezone")
     parser.add_argument(
-        "--by", choices=("window", "minute", "hour", "day"), default="minute", help="a mean needs 75 %% of its time"
+        "--payloads",
+        choices=("reading", "event"),
+        help="instead of a table, these as published, one JSON object a line",
     )
-    parser.add_argument("--timezone", default="UTC", metavar="ZONE", help="whose midnight begins a day")
 
 
 def run(args: argparse.Namespace) -> None:
-    from gateway.config.environment import env_file_in_use, load_settings
-    from gateway.offline.export import periods, write_history
-    from gateway.outputs import output_file
-    from gateway.store import queries
-    from gateway.store.schema import FILE_NAME
+    from gateway.config.environment import load_settings
+    from gateway.offline.export import export_payloads, export_table
 
-    start, end = parse_period(args.start, args.until)
+    period = parse_period(args.start, args.until)
     state_dir = load_settings(args.env_file).state_dir
-    inputs = filter(None, [state_dir / FILE_NAME, env_file_in_use(args.env_file)])
-    with queries.opened(state_dir) as database, output_file(args.out, inputs) as out:
-        database.execute("BEGIN")  # both passes see the same readings
-        stored = queries.latest(database)
-        if unknown := set(args.node or ()) - stored.keys():
-            raise InputError(
-                f"the store has no node {', '.join(sorted(unknown))}; it has {', '.join(stored) or 'none'}"
-            )
-        write_history(out, lambda: queries.readings(database, args.node, start, end), periods(args.by, args.timezone))
+    if not args.payloads:
+        export_table(state_dir, args.node, period, table_options(args))
+    elif args.metadata or args.by not in (DEFAULT_BY, "window"):
+        raise InputError("--by and --metadata are for the table; --payloads gives every message as it is")
+    else:
+        export_payloads(state_dir, args.node, period, args.payloads, args.out)

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Sequence
 
 from firmware_bridge.errors import InputError
+from gateway.terminal import as_text, text_only
+from gateway.version import version
 
 COMMANDS = {
     "run": "read the nodes, correct their values and publish them",
@@ -40,6 +42,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # it would search every installed package for them
     parser = argparse.ArgumentParser(prog="aqgate", description="A gateway for low-cost air-quality sensors.")
+    parser.add_argument("--version", action="store_true", help="show the release's number")
+    if words and words[0] == "--version":
+        print(f"aqgate {version()}")
+        return 0
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
@@ -49,7 +55,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         parser.set_defaults(typed=shlex.join(["aqgate", *words]))  # for advice that gives a whole command
         args = parser.parse_args(words)
-        return module.run(args) or 0
+        with text_only():
+            return module.run(args) or 0
     except InputError as error:
         problem = str(error)
     except BrokenPipeError:  # as in `aqgate export | head`
@@ -63,5 +70,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         problem = f"this needs the `{extra}` extra; in aqgate's source folder, run: pip install '.[{extra}]'"
     except KeyboardInterrupt:
         return 130
-    print(f"aqgate {words[0]}: {problem}", file=sys.stderr)
+    print(f"aqgate {words[0]}: {as_text(problem)}", file=sys.stderr)
     return 2

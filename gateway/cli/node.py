@@ -79,36 +79,52 @@ def _keep_log(args: argparse.Namespace, settings: "Settings") -> None:
     from gateway.calibrations import node_log
     from gateway.calibrations.install import Calibrations
 
-    own_file, node = getattr(args, "node_log", None), getattr(args, "node", None)
+    own_file = getattr(args, "node_log", None)
     path = own_file or settings.state_dir / node_log.FILE_NAME
-    lines = node_log.read_lines(path)
-    its = [line for line in lines if node in (None, line.node)]
     if args.action in (None, "log"):
-        its.sort(key=lambda line: (line.node, line.entry.time))
-        print("\n".join(map(_shown, its)) or f"{path} has no entry{f' for {node}' if node else ''}.")
+        _show_log(path, getattr(args, "node", None))
         return
-    if args.action == "undo":
-        if not its:
-            raise InputError(f"{path} has no entry for {node}")
-        lines, said = [line for line in lines if line is not its[-1]], [f"Taken back: {_shown(its[-1])}"]
-    else:
-        if not own_file and not its and node not in settings.node_names:
-            raise InputError(f"the settings have no node {node}; they have {', '.join(settings.node_names) or 'none'}")
-        lines.append(line := _new_line(args))
-        said = [_shown(line)]
-        for station in [line.beside] if line.beside else line.near:
-            if line.indoors:
-                said.append(f"Nothing is fitted to {station} from indoors.")
-            elif not own_file and station not in settings.stations:
-                said.append(f"The settings have no feed for {station}, so only `train` and `replay` will use this.")
     if own_file:
-        node_log.write_lines(path, lines)
+        with node_log.sole_editor(path):
+            lines, said = _edited(args, path, None)
+            node_log.write_lines(path, lines)
     else:
-        with Calibrations(settings) as calibrations:
+        with Calibrations(settings) as calibrations, node_log.sole_editor(path):
+            lines, said = _edited(args, path, settings)
             former = calibrations.registry(args.node).stays(args.node)
             node_log.write_lines(path, lines)
             said += calibrations.obey_log(args.node, former)
     print("\n".join(said))
+
+
+def _show_log(path: Path, node: str | None) -> None:
+    from gateway.calibrations.node_log import read_lines
+
+    lines = [line for line in read_lines(path) if node in (None, line.node)]
+    lines.sort(key=lambda line: (line.node, line.entry.time))
+    print("\n".join(map(_shown, lines)) or f"{path} has no entry{f' for {node}' if node else ''}.")
+
+
+def _edited(args: argparse.Namespace, path: Path, settings: "Settings | None") -> tuple[list["LogLine"], list[str]]:
+    """The log's new lines, and what to say. `settings` is None for a log that is no gateway's."""
+    from gateway.calibrations.node_log import read_lines
+
+    lines = read_lines(path)
+    its = [line for line in lines if line.node == args.node]
+    if args.action == "undo":
+        if not its:
+            raise InputError(f"{path} has no entry for {args.node}")
+        return [line for line in lines if line is not its[-1]], [f"Taken back: {_shown(its[-1])}"]
+    if settings and not its and args.node not in settings.node_names:
+        raise InputError(f"the settings have no node {args.node}; they have {', '.join(settings.node_names) or 'none'}")
+    line = _new_line(args)
+    said = [_shown(line)]
+    for station in [line.beside] if line.beside else line.near:
+        if line.indoors:
+            said.append(f"Nothing is fitted to {station} from indoors.")
+        elif settings and station not in settings.stations:
+            said.append(f"The settings have no feed for {station}, so only `train` and `replay` will use this.")
+    return [*lines, line], said
 
 
 def _new_line(args: argparse.Namespace) -> "LogLine":

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from firmware_bridge.errors import InputError
 from firmware_bridge.times import parse_duration
 from gateway.cli import reading
+from gateway.cli.table import add_table_arguments, table_options
 from models.training.drift_paper.options import METHODS, PAPER_METHODS, TRIGGER_DISTANCE, TRIGGERS
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--node-log", type=Path, metavar="FILE", help="default: that of the gateway in --env-file")
     parser.add_argument("--out", required=True, metavar="FILE.csv", help="- for standard output")
     parser.add_argument("--events", metavar="FILE.jsonl", help="also write the events, one JSON object a line")
+    add_table_arguments(parser, "window")
     reading.add_reference_arguments(parser, required=False)
     group = parser.add_argument_group("repairing with the reference")
     group.add_argument(
@@ -40,14 +42,15 @@ def run(args: argparse.Namespace) -> None:
     from gateway.offline.results import write_results
     from gateway.offline.setup import FileSetup
 
-    if args.events and Path(args.events).resolve() == Path(args.out).resolve():
-        raise InputError("--events and --out name the same file")
+    outputs = [Path(path).resolve() for path in (args.out, args.events, args.metadata) if path]
+    if len(set(outputs)) < len(outputs):
+        raise InputError("two of --out, --events and --metadata name the same file")
     setup = FileSetup(args.env_file, args.models, args.node_log)
     feed = _feed(args, args.repair or setup.settings.repair)
     blocks = reading.node_files(args).blocks(setup.window)
     outcomes = replay(setup, blocks, colocated=bool(feed and not feed.is_remote), feed=feed)
     inputs = [*args.nodes, *(args.reference or ()), *filter(None, [args.node_log, args.env_file])]
-    write_results(outcomes, args.out, args.events, inputs, repaired=bool(feed))
+    write_results(outcomes, table_options(args), args.events, inputs)
 
 
 def _feed(args: argparse.Namespace, mode: "RepairMode") -> "FileFeed | None":

@@ -4,11 +4,14 @@ import argparse
 import json
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 from firmware_bridge.fields import TARGETS
 from firmware_bridge.times import parse_time
 from gateway.cli.options import add_env_file
+
+if TYPE_CHECKING:
+    from gateway.payloads import Reading
 
 HEADINGS = ("node", "age", "target", "µg/m³", "90 % interval", "model", "drift", "flags")
 
@@ -42,13 +45,15 @@ def run(args: argparse.Namespace) -> None:
                 print(f"{name}: {port['problem']}")
 
 
-def _rows(node: str, reading: dict[str, Any] | None) -> Iterator[tuple[str, ...]]:
+def _rows(node: str, reading: "Reading | None") -> Iterator[tuple[str, ...]]:
+    from gateway.payloads import estimates_of
+
     if not reading:
         yield node, "no reading yet", *[""] * 6
         return
     age, flags = _age(reading["time"], reading["seconds"]), " ".join(reading["flags"])
     for target in [target for target in TARGETS if target in reading] or [""]:
-        e = reading.get(target)
+        e = estimates_of(reading).get(target)
         if e and e["value"] is not None:
             model, drift = f"{e['by']} {e['basis']} {e['calibration']}", f"{e['drift']} {e.get('cause', '')}"
             yield node, age, target, str(e["value"]), f"{e['low']} to {e['high']}", model, drift, flags

@@ -50,7 +50,7 @@ class LivePipeline:
         self._relearning: Relearning | None = None
         self._is_checked_for_gaps = False
 
-        decoded = read_snapshot(store.note, self._archive)
+        decoded = read_snapshot(store.read_metadata, self._archive)
         for problem in decoded.problems:
             log.warning("%s; what it held is learnt again from the store", problem)
         snapshot, nodes = decoded.snapshot, settings.node_names

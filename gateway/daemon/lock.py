@@ -8,16 +8,21 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from firmware_bridge.errors import InputError
+from gateway.store.causes import wrong_setup
 
 
 @contextmanager
 def sole_use_of(folder: Path) -> Iterator[None]:
+    """A folder that can never be written is refused. With a full or failing disk, the store goes on in memory."""
+    problem = wrong_setup(folder)
+    if problem:
+        raise InputError(f"AQGATE_STATE_DIR: {problem}")
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         if error.errno not in (errno.EROFS, errno.ENOSPC):
             raise InputError(f"AQGATE_STATE_DIR: cannot make {folder}: {error.strerror}") from None
-        yield  # the store goes on in memory
+        yield
         return
     with _locking(folder) as is_ours:
         if not is_ours:

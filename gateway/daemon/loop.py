@@ -28,7 +28,10 @@ PRESENCE_EVERY = SECOND
 LEAST_STEP = 2 * SECOND
 PARTIAL = Flag.of(Cause.PARTIAL)
 PARTIAL_IF_MISSED = 0.1
-OPEN_WINDOW, BOOT_TIME = "open_window", "boot_time"
+TENDING_PAUSE_SECONDS = 0.002  # between the store's steps, in which the loop has Python to itself
+# Metadata
+OPEN_WINDOW = "open_window"
+BOOT_TIME = "boot_time"
 
 log = logging.getLogger(__name__)
 
@@ -40,18 +43,23 @@ def run(settings: Settings, clock: Clock) -> None:
 
 class Daemon:
     def __init__(self, settings: Settings, clock: Clock) -> None:
-        self.settings, self.clock = settings, clock
+        self.settings = settings
+        self.clock = clock
         self.stopping = asyncio.Event()
         self._length = settings.window_seconds * SECOND
         self._started = clock.uptime()
         self._boot_time = clock.boot_time()
         ports = open_ports(settings, self._deliver)
         self.ports = [port for group in ports.values() for port in group]
-        self._presence, self._serial, self.worker = Presence(ports, self._started), SerialLinks(), Worker()
+        self._presence = Presence(ports, self._started)
+        self._serial = SerialLinks()
+        self.worker = Worker()
         self.recorder = Recorder(settings)
         self.publisher = Publisher(settings, self.recorder.store.outbox, self.worker)
         self._events: list[Event] = []
-        self._ticks, self._drained = 0, self._started
+        self._ticks = 0
+        self._drained = self._started
+        self._is_tending_due = asyncio.Event()
         self._arrival: int | None = None
         self._jobs: asyncio.Queue[asyncio.Future[Health]] = asyncio.Queue()
         self._window = self._new_window(clock.now())
@@ -74,6 +82,7 @@ class Daemon:
 
                 reading += feeds(self.settings, self.clock, self._take_reference, self._station_changed)
             listeners = [tasks.create_task(work) for work in reading]
+            listeners.append(tasks.create_task(self._tend_store()))
             others = [tasks.create_task(work) for work in (self.publisher.run(), self._follow_up(), self._watchdog())]
             log.info("reading %s", ", ".join(f"{p.spec.name} at {p.spec.address}" for p in self.ports[:10]))
             systemd.notify("READY=1")
@@ -83,8 +92,8 @@ class Daemon:
             self._drain()
             for task in listeners:
                 task.cancel()
-            notes: Metadata = {OPEN_WINDOW: self._window.to_json(), BOOT_TIME: self._boot_time}
-            await self.worker(self.recorder.record, self.clock.now(), None, self._events, notes)
+            metadata: Metadata = {OPEN_WINDOW: self._window.to_json(), BOOT_TIME: self._boot_time}
+            await self.worker(self.recorder.record, self.clock.now(), None, self._events, metadata)
             self.publisher.set_online(dict.fromkeys(self.settings.node_names, False))
             await self.publisher.say_farewell()
             for task in others:
@@ -113,7 +122,8 @@ class Daemon:
 
     def _drain(self) -> int:
         """What the serial ports hold came at some time since the last drain, so it is dated halfway."""
-        last, self._drained = self._drained, self.clock.uptime()
+        last = self._drained
+        self._drained = self.clock.uptime()
         self._arrival = self._boot_time + (last + self._drained) // 2
         wait = self._serial.drain()
         self._arrival = None
@@ -129,26 +139,35 @@ class Daemon:
 
     def _resume(self) -> None:
         """Take up the window that was open at the last clean stop."""
-        if text := self.recorder.store.note(OPEN_WINDOW):
-            saved, fresh = OpenWindow.from_json(text), self._window
-            # After a reboot a Pi's clock carries on from where it stopped, so the same minute may be days later.
-            same_clock = abs(self.recorder.store.note(BOOT_TIME) - self._boot_time) < LEAST_STEP
-            if same_clock and (saved.nodes, saved.start, saved.length) == (fresh.nodes, fresh.start, fresh.length):
-                self._window = saved
-            else:
-                saved.flag(PARTIAL)
-                self._submit(saved)
-                self.worker(self.recorder.trust_times_so_far)
+        store = self.recorder.store
+        try:
+            saved = OpenWindow.from_json(store.read_metadata(OPEN_WINDOW))
+            saved.close()
+        except (ValueError, TypeError, KeyError, IndexError):  # there is none, or it is of format 1 and damaged
+            return
+        fresh = self._window
+        # After a reboot a Pi's clock carries on from where it stopped, so the same minute may be days later.
+        same_clock = abs((store.read_metadata(BOOT_TIME) or 0) - self._boot_time) < LEAST_STEP
+        if same_clock and (saved.nodes, saved.start, saved.length) == (fresh.nodes, fresh.start, fresh.length):
+            self._window = saved
+        else:
+            saved.flag(PARTIAL)
+            self._submit(saved)
+            self.worker(self.recorder.trust_times_so_far)
 
     async def _keep_time(self) -> None:
         clock = self.clock
-        presence_due, wait = 0, 0
+        presence_due = 0
+        wait = 0
         while True:
             remaining = self._window.end - (self._boot_time + clock.uptime())
             await clock.sleep(min(max(remaining, 0), wait))
             wait = self._drain()
-            boot_time, uptime = clock.boot_time(), clock.uptime()
-            now, step, self._boot_time = boot_time + uptime, boot_time - self._boot_time, boot_time
+            boot_time = clock.boot_time()
+            uptime = clock.uptime()
+            now = boot_time + uptime
+            step = boot_time - self._boot_time
+            self._boot_time = boot_time
             if uptime >= presence_due:
                 presence_due = uptime + PRESENCE_EVERY
                 self._check_presence(now, uptime)
@@ -173,13 +192,15 @@ class Daemon:
         self.worker(self.recorder.clock_stepped, shift, self.clock.is_synchronised())
 
     def _close_window(self, now: int) -> None:
-        closed, self._window = self._window, self._new_window(now)
+        closed = self._window
+        self._window = self._new_window(now)
         for port in self.ports:
             port.new_window()
         self._submit(closed)
 
     def _submit(self, window: OpenWindow) -> None:
-        events, self._events = self._events, []
+        events = self._events
+        self._events = []
         self._jobs.put_nowait(self.worker(self._record, window, events, self._health()))
 
     def _health(self) -> Health:
@@ -191,6 +212,7 @@ class Daemon:
             uptime_seconds=(self.clock.uptime() - self._started) // SECOND,
             clock_synchronised=self.clock.is_synchronised(),
             protocol=connection.protocol if connection else None,
+            broker_problem=self.publisher.problem,
             readings=0,
             backlog=0,
             lost=0,
@@ -201,7 +223,8 @@ class Daemon:
         )
 
     def _record(self, window: OpenWindow, events: list[Event], health: Health) -> Health:
-        recorder, store = self.recorder, self.recorder.store
+        recorder = self.recorder
+        store = recorder.store
         denied = [self.publisher.topic(stream) for stream in store.outbox.denied]
         health.update(
             {"readings": recorder.readings, "backlog": store.outbox.backlog, "denied": denied, "lost": store.lost}
@@ -222,6 +245,15 @@ class Daemon:
             if self.recorder.checkpoint_is_due:
                 await asyncio.sleep(0)  # the window's readings go first
                 await self.worker(self.recorder.checkpoint)
+            self._is_tending_due.set()
+
+    async def _tend_store(self) -> None:
+        """At the start and after each window, a step at a time, so that windows and deliveries get their turns."""
+        while True:
+            self._is_tending_due.clear()
+            while await self.worker(self.recorder.store.tend):
+                await asyncio.sleep(TENDING_PAUSE_SECONDS)
+            await self._is_tending_due.wait()
 
     async def _watchdog(self) -> None:
         """Feeds systemd's watchdog only while the loop and the worker get on. A lost broker is no reason to die."""

@@ -6,7 +6,6 @@ would wear the card; after a crash it is caught up from the readings stored sinc
 
 import logging
 from collections.abc import Iterable
-from typing import Any, cast
 
 from pydantic_core import from_json
 
@@ -15,10 +14,10 @@ from firmware_bridge.reference import ReferenceValue
 from firmware_bridge.times import HOUR, SECOND, Duration, Time
 from gateway.config.settings import Settings
 from gateway.daemon.live_pipeline import LivePipeline
-from gateway.payloads import RepairHealth
+from gateway.payloads import EventPayload, RepairHealth
 from gateway.readings import event_payload, readings, repair_health
 from gateway.store.database import Metadata
-from gateway.store.schema import EVENT, READING
+from gateway.store.schema import CHECKPOINT, EVENT, READING
 from gateway.store.store import UNSYNCHRONISED, NewMessage, Store
 from gateway.store.watch import StoreWatch
 from gateway.store.windows import blocks
@@ -50,12 +49,12 @@ class Recorder:
         """Take what a feed has delivered, in any order."""
         self.live.inbox.take(values)
 
-    def record(self, time: Time, block: Block | None, events: list[Event], notes: Metadata) -> None:
+    def record(self, time: Time, block: Block | None, events: list[Event], metadata: Metadata) -> None:
         entries = []
         if block:
             outcome = self.live.step(block)
             for reading in readings(self.settings.id, outcome):
-                entries.append(NewMessage(reading["node"], READING, int(block.time[0]), cast(dict[str, Any], reading)))
+                entries.append(NewMessage(reading["node"], READING, int(block.time[0]), reading))
             self.readings += len(entries)
             self.repair = repair_health(outcome)
             self._since_checkpoint += int(block.duration[0])
@@ -65,9 +64,9 @@ class Recorder:
                 self._unsynchronised_after = self.store.last_seq
             events = [*events, *announced(outcome.events)]
         for event in [*events, *announced(self.watch.events(time))]:
-            content = {"gateway": self.settings.id, **event_payload(event)}
+            content: EventPayload = {"gateway": self.settings.id, **event_payload(event)}
             entries.append(NewMessage(event.node, EVENT, event.time, content))
-        self.store.record(entries, notes)
+        self.store.record(entries, metadata)
         if block:
             self.live.refitter.start_next()
 
@@ -98,7 +97,10 @@ class Recorder:
         self.store.checkpoint(self.live.metadata_to_save())
 
     def _catch_up(self) -> None:
-        stored = self.store.since(self.store.note("checkpoint") or 0)
+        checkpoint = self.store.read_metadata(CHECKPOINT) or 0
+        # Damage may have taken the checkpoint, and a start must stay quick all the same.
+        most = 2 * MOST_WINDOWS_TO_CATCH_UP * len(self.settings.node_names)
+        stored = self.store.since(max(checkpoint, self.store.last_seq - most))
         ours = (message for message in stored if message.kind == READING and message.node in self.settings.nodes)
         for block in blocks((message.time, from_json(message.payload)) for message in ours):
             self.live.catch_up(block)

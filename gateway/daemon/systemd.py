@@ -6,13 +6,16 @@ import os
 import socket
 import time
 
+from gateway.terminal import as_text
+
 REPEAT_AFTER_SECONDS = 3600.0
 REMEMBERED_LINES = 4096
 _SYSLOG_PRIORITY = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3}
 
 
 def notify(message: str) -> None:
-    if path := os.environ.get("NOTIFY_SOCKET"):
+    path = os.environ.get("NOTIFY_SOCKET")
+    if path:
         with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
             channel.sendto(message.encode(), socket.MSG_DONTWAIT, "\0" + path[1:] if path[0] == "@" else path)
 
@@ -49,12 +52,15 @@ class _NoRepeats(logging.Filter):
         self._seen: dict[str, tuple[float, int]] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
-        text, now = record.getMessage(), time.monotonic()
+        text = record.getMessage()
+        now = time.monotonic()
         logged, held_back = self._seen.pop(text, (now - REPEAT_AFTER_SECONDS, 0))
         due = now - logged >= REPEAT_AFTER_SECONDS
         self._seen[text] = (now, 0) if due else (logged, held_back + 1)
         if len(self._seen) > REMEMBERED_LINES:
             del self._seen[next(iter(self._seen))]
         if due and held_back:
-            record.msg, record.args = f"{text} (and {held_back} times since it was last logged)", None
+            text += f" (and {held_back} times since it was last logged)"
+        record.msg = as_text(text)  # it may quote a node, a broker or a note
+        record.args = None
         return due

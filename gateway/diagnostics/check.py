@@ -1,57 +1,51 @@
 """The checks of `aqgate check`. They publish no reading and change nothing, so they are safe beside the daemon."""
 
 import asyncio
-import os
-import shutil
 from collections.abc import AsyncIterator, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Literal
 
 from firmware_bridge.block import Block
+from firmware_bridge.errors import InputError
 from firmware_bridge.fields import TARGETS
 from firmware_bridge.open_window import OpenWindow
 from firmware_bridge.reference import ReferenceValue
 from firmware_bridge.times import MINUTE
-from firmware_bridge.transports.mqtt import CONNECT_SECONDS, BrokerError, connect
 from firmware_bridge.transports.port import Port
 from gateway.calibrations.archive import gateway_registry
 from gateway.config.core_setup import switch_rules
-from gateway.config.nodes import broker_at, open_ports
+from gateway.config.nodes import open_ports
 from gateway.config.settings import Settings
 from gateway.daemon.clock import Clock
 from gateway.daemon.lock import is_in_use
+from gateway.diagnostics.broker import broker
 from gateway.diagnostics.listen import listen
+from gateway.diagnostics.storage import state_folder, store
+from gateway.diagnostics.verdict import Grade, Verdict
+from gateway.diagnostics.web import web_page
 from gateway.feeds import feeds
 from gateway.pipeline import Pipeline
 from gateway.store import queries, windows
 from models.calibration.folder import Calibration
 from models.estimates import Estimates
 
-Grade = Literal["ok", "note", "FAIL"]
-Verdict = tuple[Grade, str, str]
-LITTLE_SPACE = 200e6
-
 
 async def verdicts(settings: Settings, env_file: Path | None, seconds: float) -> AsyncIterator[Verdict]:
     yield "ok", "settings", f"gateway {settings.id}, nodes {', '.join(settings.node_names) or 'none'}"
-    for verdict in (*_permissions(settings, env_file), _clock()):
+    for verdict in chain(_permissions(settings, env_file), store(settings.state_dir), [_clock()]):
         yield verdict
-    yield await _broker(settings)
-    ports, heard = _as_the_daemon_sees(settings) if is_in_use(settings.state_dir) else await _heard(settings, seconds)
+    for verdict in await broker(settings, seconds):
+        yield verdict
+    is_daemon_running = is_in_use(settings.state_dir)
+    if settings.web_address:
+        yield await web_page(*settings.web_address, is_daemon_running)
+    ports, heard = _as_the_daemon_sees(settings) if is_daemon_running else await _heard(settings, seconds)
     for verdict in (*ports, *_calibrations(settings, heard), *await _stations(settings, seconds)):
         yield verdict
 
 
 def _permissions(settings: Settings, env_file: Path | None) -> Iterator[Verdict]:
-    folder = settings.state_dir
-    existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110
-    if not existing.is_dir() or not os.access(existing, os.W_OK):
-        yield "FAIL", "state folder", f"cannot write to {existing}; run as its owner, or set AQGATE_STATE_DIR"
-    elif (free := shutil.disk_usage(existing).free) < LITTLE_SPACE:
-        yield "FAIL", "state folder", f"only {free / 1e6:.0f} MB is free at {folder}; make room"
-    else:
-        yield "ok", "state folder", f"{folder}, {free / 1e9:.1f} GB free"
+    yield state_folder(settings.state_dir, env_file)
     keys = [station.api_key for station in settings.stations.values()]
     has_secret = any([settings.mqtt_password, settings.mqtt_url.password, settings.web_token, *keys])
     if env_file and has_secret and env_file.stat().st_mode & 0o004:
@@ -62,20 +56,6 @@ def _clock() -> Verdict:
     if Clock().is_synchronised():
         return "ok", "clock", "synchronised"
     return "note", "clock", "not synchronised, so readings will be flagged; run: sudo timedatectl set-ntp true"
-
-
-async def _broker(settings: Settings) -> Verdict:
-    topic, answer = f"aqgate/{settings.id}/check", asyncio.get_running_loop().create_future()
-    try:
-        async with connect(broker_at(settings, settings.mqtt_url)) as connection:
-            connection.publish(topic, "check", answered=answer.set_result)
-            if not await asyncio.wait_for(answer, CONNECT_SECONDS):
-                return "FAIL", "broker", f"it denies {topic}; let this user write aqgate/{settings.id}/# in its ACL"
-    except (BrokerError, TimeoutError) as error:
-        why = str(error) or "it does not acknowledge"
-        return "FAIL", "broker", f"{settings.mqtt_url}: {why}; check AQGATE_MQTT_URL and that the broker runs"
-    blind = "; that version cannot tell of a denied topic" if connection.protocol != "5" else ""
-    return "ok", "broker", f"{settings.mqtt_url} with MQTT {connection.protocol}{blind}"
 
 
 async def _heard(settings: Settings, seconds: float) -> tuple[list[Verdict], list[Block]]:
@@ -108,11 +88,16 @@ def _has_said_enough(port: Port) -> bool:
 
 def _as_the_daemon_sees(settings: Settings) -> tuple[list[Verdict], list[Block]]:
     """It holds the ports, so they are judged by what it has stored."""
-    with queries.opened(settings.state_dir) as database:
-        health, latest = queries.health(database) or {"ports": {}, "denied": []}, queries.latest(database)
-    found: list[Verdict] = [("FAIL", "broker", f"it denies {topic}; mend its ACL") for topic in health["denied"]]
+    try:
+        with queries.opened(settings.state_dir) as database:
+            health = queries.health(database)
+            latest = queries.latest(database)
+    except InputError as error:
+        return [("FAIL", "nodes", f"the running daemon holds them, and {error}")], []
+    denied = health["denied"] if health else []
+    found: list[Verdict] = [("FAIL", "broker", f"it denies {topic}; mend its ACL or packet size") for topic in denied]
     for name in settings.nodes:
-        port = health["ports"].get(name)
+        port = health["ports"].get(name) if health else None
         reading = latest.get(settings.nodes[name].part_of or name)
         has_pollutant = not reading or any(target in reading for target in TARGETS)
         if port and port["problem"]:

@@ -3,42 +3,75 @@
 import asyncio
 import contextlib
 import logging
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from time import monotonic
+from typing import NamedTuple
 
 from paho.mqtt.client import MQTTMessage
 
+from firmware_bridge.times import SECOND
 from firmware_bridge.transports.mqtt import BrokerError, Connection, connect
+from firmware_bridge.transports.mqtt.broker import HungUpError, TakenOverError
 from gateway.config.nodes import broker_at
 from gateway.config.settings import Settings
+from gateway.daemon.instance import instance_of
 from gateway.daemon.worker import Worker
 from gateway.mqtt.home_assistant import Discovery
 from gateway.mqtt.outbox import MOST_IN_FLIGHT, Outbox
 from gateway.store.schema import READING, Message, Stream
 
-FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.25, 5.0
+FIRST_RETRY_SECONDS = 0.25
+LAST_RETRY_SECONDS = 5.0
+STEADY_SECONDS = 3 * LAST_RETRY_SECONDS  # a gateway with our id would have taken the connection by then
+BRIEF_CONNECTIONS_TO_SUSPECT = 3
 FAREWELL_SECONDS = 2.0
+SAME_ID = "another gateway has the id {}; give each its own AQGATE_ID"
+
+_GATEWAY = re.compile(r'"gateway": ?"[^"]*"')
 
 log = logging.getLogger(__name__)
+
+
+class Acknowledgement(NamedTuple):
+    message: Message
+    is_accepted: bool
+
+
+class Batch(NamedTuple):
+    latest: list[Message]
+    queued: list[Message]
+    has_more: bool  # though nothing is in flight
 
 
 class Publisher:
     def __init__(self, settings: Settings, outbox: Outbox, worker: Worker) -> None:
         self.connection: Connection | None = None
+        self._id = settings.id
         self._root = f"aqgate/{settings.id}"
         will = f"{self._root}/status", "offline"
         self._broker = replace(broker_at(settings, settings.mqtt_url), client_id=f"aqgate-{settings.id}", will=will)
-        self._outbox, self._worker = outbox, worker
+        self._outbox = outbox
+        self._worker = worker
         self._removed = sorted({node for node, kind in outbox.queues if kind == READING} - set(settings.node_names))
         self._discovery = Discovery(settings) if settings.home_assistant else None
         self._retained: dict[str, str] = {}  # by topic, to be said again on each connection
-        self._answers: list[tuple[Message, bool]] = []
+        self._answers: list[Acknowledgement] = []
         self._unanswered = 0
         self._wake = asyncio.Event()
         self._is_idle = False
+        self._problem = ""
+        self._connected_at: float | None = None
+        self._brief_connections = 0  # in a row, that the broker ended without a word
+        self.retain(("", "instance"), instance_of(settings.state_dir))
         self.set_online(dict.fromkeys([*settings.node_names, *self._removed], False))
+
+    @property
+    def problem(self) -> str | None:
+        """Why the last connection ended or failed, until one has held for a while."""
+        return None if self._is_steady() else self._problem or None
 
     def topic(self, stream: Stream) -> str:
         node, kind = stream
@@ -62,19 +95,22 @@ class Publisher:
     async def run(self) -> None:
         delay = FIRST_RETRY_SECONDS
         while True:
-            began = monotonic()
             try:
                 async with connect(self._broker) as connection:
                     log.info("connected to %s with MQTT %s", self._broker.address, connection.protocol)
+                    self._connected_at = monotonic()
                     await self._serve(connection)
             except* BrokerError as errors:
-                log.warning("the broker %s is not available: %s", self._broker.address, errors.exceptions[0])
-            delay = FIRST_RETRY_SECONDS if monotonic() - began > 60 else min(2 * delay, LAST_RETRY_SECONDS)
+                self._problem = self._explained(errors.exceptions[0])
+                log.warning("the broker %s is not available: %s", self._broker.address, self._problem)
+            delay = FIRST_RETRY_SECONDS if self._is_steady() else min(2 * delay, LAST_RETRY_SECONDS)
+            self._connected_at = None
             await asyncio.sleep(delay)
 
     async def say_farewell(self) -> None:
         """Deliver what can be delivered in a moment, and go offline."""
-        if not (connection := self.connection):
+        connection = self.connection
+        if not connection:
             return
         self.wake()
         with contextlib.suppress(TimeoutError):
@@ -86,9 +122,28 @@ class Publisher:
                     await asyncio.sleep(0.01)
                 connection.close(politely=True)
 
+    def _is_steady(self) -> bool:
+        return self._connected_at is not None and monotonic() - self._connected_at > STEADY_SECONDS
+
+    def _explained(self, error: BaseException) -> str:
+        """Older brokers do not say that they have given our session to another client; they only keep hanging up."""
+        if isinstance(error, TakenOverError):
+            return f"{error}: {SAME_ID.format(self._id)}"
+        was_brief = self._connected_at is not None and not self._is_steady()
+        is_unexplained = isinstance(error, HungUpError) and not self._outbox.denied and self._is_idle
+        if not was_brief:
+            self._brief_connections = 0
+        elif is_unexplained:
+            self._brief_connections += 1
+        if self._brief_connections >= BRIEF_CONNECTIONS_TO_SUSPECT:
+            return f"{error} again and again, as happens when {SAME_ID.format(self._id)}"
+        return str(error)
+
     async def _serve(self, connection: Connection) -> None:
         await self._worker(self._begin, self._answers)
-        self.connection, self._answers, self._unanswered = connection, [], 0
+        self.connection = connection
+        self._answers = []
+        self._unanswered = 0
         try:
             self._say([(f"{self._root}/status", "online"), *self._retained.items()])
             if self._discovery:
@@ -106,30 +161,44 @@ class Publisher:
         while True:
             await self._wake.wait()
             self._wake.clear()
-            answers, self._answers = self._answers, []
-            latest, messages = await self._worker(self._exchange, answers, not connection.is_congested)
-            for message in messages:
-                connection.publish(self.topic(message[1:3]), message.payload, answered=partial(self._answered, message))
-            self._unanswered += len(messages)
-            for message in latest:
+            answers = self._answers
+            self._answers = []
+            batch = await self._worker(self._exchange, answers, connection, not connection.is_congested)
+            self._unanswered += len(batch.queued)
+            for message in batch.queued:
+                answered = partial(self._answered, message)
+                connection.publish(self.topic(message.stream), self._payload(message), answered=answered)
+            for message in batch.latest:
                 if self._discovery:
                     self._say(self._discovery.news(message))
                 # QoS 0 does not queue behind the backlog, and each new connection says it again anyway.
-                connection.publish(self.topic((message.node, "latest")), message.payload, retain=True)
+                connection.publish(self.topic((message.node, "latest")), self._payload(message), retain=True)
+            if batch.has_more:
+                self.wake()
             self._is_idle = not self._unanswered and not self._wake.is_set()
 
-    def _answered(self, message: Message, accepted: bool) -> None:
-        self._answers.append((message, accepted))
+    def _payload(self, message: Message) -> str:
+        """What was made under an earlier id goes out under today's, which is the one that the broker knows us by."""
+        own = f'"gateway":"{self._id}"'
+        return message.payload if own in message.payload else _GATEWAY.sub(own, message.payload, count=1)
+
+    def _answered(self, message: Message, is_accepted: bool) -> None:
+        self._answers.append(Acknowledgement(message, is_accepted))
         self._unanswered -= 1
-        if not accepted:
-            log.warning("the broker denies %s, so those messages wait; check its ACL", self.topic(message[1:3]))
+        if not is_accepted:
+            log.warning("the broker denies %s, so those messages wait; check its ACL", self.topic(message.stream))
         if not self._unanswered or len(self._answers) >= MOST_IN_FLIGHT // 2:
             self.wake()
 
     def _say(self, messages: Iterable[tuple[str, str]]) -> None:
+        connection = self.connection
+        if not connection:
+            return
         for topic, payload in messages:
-            if self.connection:
-                self.connection.publish(topic, payload, retain=True, answered=lambda _: None)
+            if connection.fits(topic, payload):
+                connection.publish(topic, payload, retain=True, answered=lambda _: None)
+            else:
+                _warn_too_large(connection, topic, "is not sent")
 
     def _on_birth(self, message: MQTTMessage) -> None:
         if self._discovery and message.payload == b"online":
@@ -137,16 +206,55 @@ class Publisher:
 
     # These run on the worker, which owns the outbox.
 
-    def _begin(self, answers: list[tuple[Message, bool]]) -> None:
+    def _begin(self, answers: list[Acknowledgement]) -> None:
         self._settle(answers)
         self._outbox.connected()
 
-    def _exchange(self, answers: list[tuple[Message, bool]], has_room: bool) -> tuple[list[Message], list[Message]]:
+    def _exchange(self, answers: list[Acknowledgement], connection: Connection, has_room: bool) -> Batch:
         now = self._settle(answers)
-        return (self._outbox.take_latest(), self._outbox.take(now)) if has_room else ([], [])
+        if not has_room:
+            return Batch([], [], has_more=False)
+        lost = self._outbox.lost
+        latest = self._outbox.take_latest()
+        queued = self._that_fit(self._outbox.take(now), connection, now)
+        return Batch(latest, queued, has_more=self._outbox.is_searching or self._outbox.lost > lost)
 
-    def _settle(self, answers: list[tuple[Message, bool]]) -> int:
-        now = int(monotonic() * 1000)
-        for message, accepted in answers:
-            self._outbox.answer(message, accepted, now)
+    def _that_fit(self, messages: list[Message], connection: Connection, now: int) -> list[Message]:
+        """One that is too large for the broker waits, as if denied, until it would hold up one that is not."""
+
+        def fits(message: Message) -> bool:
+            return connection.fits(self.topic(message.stream), self._payload(message))
+
+        if connection.largest_packet is None:
+            return messages
+        fitting = []
+        waiting: set[Stream] = set()
+        for message in messages:
+            newest = self._outbox.queues[message.stream].newest
+            if message.stream in waiting:
+                continue
+            if fits(message):
+                fitting.append(message)
+            elif newest and fits(newest):
+                _warn_too_large(connection, self.topic(message.stream), "is left out, and counted in `lost`")
+                self._outbox.pass_over(message, now)
+            else:
+                _warn_too_large(connection, self.topic(message.stream), "waits")
+                self._outbox.hold_back(message, now)
+                waiting.add(message.stream)
+        return fitting
+
+    def _settle(self, answers: list[Acknowledgement]) -> int:
+        now = int(monotonic() * SECOND)
+        for message, is_accepted in answers:
+            self._outbox.answer(message, is_accepted, now)
         return now
+
+
+def _warn_too_large(connection: Connection, topic: str, outcome: str) -> None:
+    log.warning(
+        "a message on %s is over the broker's maximum packet size of %d bytes, so it %s; raise that limit",
+        topic,
+        connection.largest_packet,
+        outcome,
+    )

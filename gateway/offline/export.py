@@ -1,156 +1,86 @@
-"""Stored readings as CSV rows: each as it is, or as means over minutes, hours or days."""
+"""Stored history as a table, or as the payloads that were published."""
 
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
-from datetime import datetime, timedelta
-from itertools import groupby, islice
-from typing import Any, TextIO
+import sqlite3
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
-from firmware_bridge.block import Block
 from firmware_bridge.errors import InputError
-from firmware_bridge.fields import ESTIMATE_PARTS, TARGETS
-from firmware_bridge.flags import Flag
-from firmware_bridge.means import COMPLETE_SHARE, coarsen
-from firmware_bridge.tables.write import write_header, write_rows
-from firmware_bridge.tables.zones import parse_zone
-from firmware_bridge.times import EVER, HOUR, MINUTE, SECOND
-from firmware_bridge.validity import valid_values
-from gateway.store.hours import DRIFT_STATES
-from gateway.store.queries import Content
-
-ROWS_AT_ONCE = 4096
-# A target's columns, by the key in its estimate.
-SUFFIXES = {"value": ""} | {key: f"_{key}" for key in ESTIMATE_PARTS}
-TARGET_OF_COLUMN = {target + suffix: target for target in TARGETS for suffix in SUFFIXES.values()}
-TEXTS = ("_by", "_drift", "_calibration")
-
-Row = dict[str, Any]
-Period = Callable[[int], tuple[int, int]]  # a time's period: its start and end
+from firmware_bridge.fields import TARGETS
+from firmware_bridge.times import SECOND, Period
+from gateway.offline.corrected_csv import TableOptions, write_table
+from gateway.offline.rows import FLAGS, NUMBER_PARTS, TEXT_PARTS, ReadingRows
+from gateway.outputs import output_file
+from gateway.payloads import Reading, estimates_of
+from gateway.store import queries
+from gateway.store.columns import Columns
+from gateway.store.copies import readable
+from gateway.store.schema import EVENT
+from gateway.store.selection import Selection
+from gateway.terminal import show_progress
 
 
-def periods(name: str, zone_name: str) -> Period:
-    zone = parse_zone(zone_name)
+def export_table(state_dir: Path, nodes: Sequence[str], period: Period, options: TableOptions) -> None:
+    def write(database: sqlite3.Connection) -> None:
+        selection = _selection(database, nodes, period)
+        contents = [shape.content for shape in selection.shapes()]
+        if not contents:
+            raise InputError("the store has no reading in that period")
+        fields = list(dict.fromkeys(name for content in contents for name in content["raw"]))
+        targets = [target for target in TARGETS if any(target in content for content in contents)]
+        tables = (_rows(table, fields, targets) for table in _with_progress(database, selection, period))
+        write_table(tables, fields, targets, options, inputs=[])
 
-    def day(time: int) -> tuple[int, int]:
-        midnight = datetime.fromtimestamp(time // SECOND, zone).replace(hour=0, minute=0, second=0, fold=0)
-        return round(midnight.timestamp() * SECOND), round((midnight + timedelta(days=1)).timestamp() * SECOND)
-
-    def fixed(time: int) -> tuple[int, int]:
-        length = {"window": 1, "minute": MINUTE, "hour": HOUR}[name]
-        return time // length * length, time // length * length + length
-
-    return day if name == "day" else fixed
-
-
-def write_history(out: TextIO, readings: Callable[[], Iterable[tuple[int, Content]]], period: Period) -> None:
-    """`readings` is called twice, since the header needs every name that occurs."""
-    fields: dict[str, object] = {}
-    keys: set[str] = set()
-    for _, reading in readings():
-        fields |= reading["raw"]
-        keys.update(reading)
-    if not keys:
-        raise InputError("the store has no reading in that period")
-    columns = {
-        target: {key: target + suffix for key, suffix in SUFFIXES.items()} for target in TARGETS if target in keys
-    }
-    corrected = [name for names in columns.values() for name in names.values()]
-    names = ["node", "samples", *fields, *corrected, "flags"]
-    texts = {"node", "flags", *(name for name in corrected if name.endswith(TEXTS))}
-    write_header(out, names)
-    rows = _means((_row(time, reading, columns) for time, reading in readings()), period, texts)
-    while batch := list(islice(rows, ROWS_AT_ONCE)):
-        cells = ([row.get(name) for row in batch] for name in names)
-        typed = [
-            [cell or "" for cell in column] if name in texts else np.array(column, float)
-            for name, column in zip(names, cells, strict=True)
-        ]
-        write_rows(out, np.array([row["time"] for row in batch]), typed)
+    readable(state_dir, write)
 
 
-def _row(time: int, reading: Content, columns: dict[str, dict[str, str]]) -> Row:
-    row: Row = reading["raw"]
-    for target, names in columns.items():
-        if estimate := reading.get(target):
-            row.update(zip(names.values(), map(estimate.get, names), strict=True))
-    row["time"], row["node"], row["samples"] = time, reading["node"], reading["samples"]
-    row["flags"], row["Length"] = ";".join(reading["flags"]), reading["seconds"] * SECOND  # no field has a capital
-    return row
+def export_payloads(state_dir: Path, nodes: Sequence[str], period: Period, kind: str, path: str) -> None:
+    """One JSON object a line, in order of time."""
+
+    def write(database: sqlite3.Connection) -> None:
+        selection = _selection(database, nodes, period)
+        with output_file(path) as out:
+            if kind == EVENT:
+                out.writelines(f"{message.payload}\n" for message in reversed(selection.events(None)))
+                return
+            selection.shapes()  # so that any damage is met before the first line is out
+            for table in _with_progress(database, selection, period):
+                out.writelines(f"{payload}\n" for payload in table.payloads())
+
+    readable(state_dir, write)
 
 
-def _means(rows: Iterable[Row], period: Period, texts: set[str]) -> Iterator[Row]:
-    """Rows that are as long as the period pass as they are."""
-    incomplete = 0
-    for batch in _whole_periods(rows, period):
-        finished = []
-        shorter: dict[str, list[Row]] = {}
-        for row in batch:
-            start, end = row["Period"]
-            if row["Length"] >= end - start:
-                finished.append(row)
-            else:
-                shorter.setdefault(row["node"], []).append(row)
-        for of_node in shorter.values():
-            for mean in _node_means(of_node, texts):
-                if mean:
-                    finished.append(mean)
-                else:
-                    incomplete += 1
-        yield from sorted(finished, key=lambda row: (row["time"], row["node"]))
-    if incomplete:
-        print(
-            f"left out {incomplete} means with under 75 % of their time; --by window gives every reading",
-            file=sys.stderr,
-        )
+def _selection(database: sqlite3.Connection, nodes: Sequence[str], period: Period) -> Selection:
+    stored = queries.nodes(database)
+    unknown = sorted(set(nodes).difference(stored))
+    if unknown:
+        raise InputError(f"the store has no node {', '.join(unknown)}; it has {', '.join(stored) or 'none'}")
+    return Selection(database, nodes, period)
 
 
-def _whole_periods(rows: Iterable[Row], period: Period) -> Iterator[list[Row]]:
-    """Batches that split no period. Each row is marked with its own."""
-    batch: list[Row] = []
-    start = end = -EVER
-    for row in rows:
-        if row["time"] >= end:
-            start, end = period(row["time"])
-            if len(batch) >= ROWS_AT_ONCE:
-                yield batch
-                batch = []
-        row["Period"] = start, end
-        batch.append(row)
-    yield batch
+def _with_progress(database: sqlite3.Connection, selection: Selection, period: Period) -> Iterator[Columns]:
+    stored = queries.extent(database) or period
+    start = max(period.start, stored.start)
+    length = max(min(period.end, stored.end) - start, 1)
+    for table in selection.tables():
+        show_progress("exporting", (int(table.time[0]) - start) / length)
+        yield table
+    show_progress("", 1)
 
 
-def _node_means(rows: list[Row], texts: set[str]) -> Iterator[Row | None]:
-    """One node's mean for each period, or None where its readings cover too little of it."""
-    starts, ends = np.array([row["Period"] for row in rows]).T
-    means = coarsen(_valid_block(rows, texts), lambda _: (starts, ends), COMPLETE_SHARE)
-    for column, (_, group) in enumerate(groupby(rows, lambda row: row["Period"])):
-        within = list(group)
-        mean: Row = {name: values[0, column] for name, values in means.fields.items()}
-        if np.isnan(mean["Length"]):  # every reading has one, so it is missing only from an incomplete period
-            yield None
-            continue
-        for name in texts:
-            cells = {row.get(name) for row in within}
-            seen = sorted({part for cell in cells if cell for part in cell.split(";")})
-            mean[name] = max(seen, key=DRIFT_STATES.index, default="") if name.endswith("_drift") else ";".join(seen)
-        yield mean | {"time": int(means.time[column]), "samples": int(means.samples[0, column])}
+def _rows(table: Columns, fields: list[str], targets: list[str]) -> ReadingRows:
+    numbers = {name: table.numbers("raw", name) for name in fields}
+    texts = {FLAGS: table.coded(lambda reading: ";".join(reading["flags"]))}
+    for target in targets:
+        numbers[target] = table.numbers(target, "value")
+        numbers |= {f"{target}_{part}": table.numbers(target, part) for part in NUMBER_PARTS}
+        texts |= {f"{target}_{part}": table.coded(partial(_text, target, part)) for part in TEXT_PARTS}
+    length = (table.numbers("seconds") * SECOND).astype(np.int64)
+    return ReadingRows(table.time, table.nodes(), length, table.numbers("samples").astype(np.int64), numbers, texts)
 
 
-def _valid_block(rows: list[Row], texts: set[str]) -> Block:
-    """One node's numbers, with NaN for those that must stay out of means."""
-    names = set().union(*rows) - texts - {"time", "samples", "Period"}
-    fields = {name: np.array([[row.get(name) for row in rows]], float) for name in names}
-    raised = [row["flags"].split(";") for row in rows]
-    block = Block(
-        nodes=(rows[0]["node"],),
-        time=np.array([row["time"] for row in rows]),
-        duration=np.array([int(np.median(fields["Length"]))]),
-        samples=np.array([[row["samples"] for row in rows]]),
-        fields=fields,
-        flags={Flag(flag): np.array([[flag in each for each in raised]]) for flag in set().union(*raised) if flag},
-    )
-    valid = {name: valid_values(block, TARGET_OF_COLUMN.get(name, name), values) for name, values in fields.items()}
-    return replace(block, fields=valid)
+def _text(target: str, part: str, reading: Reading) -> str:
+    estimate = estimates_of(reading).get(target)
+    return str((estimate and estimate.get(part)) or "")

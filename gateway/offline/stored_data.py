@@ -9,12 +9,16 @@ import numpy as np
 from firmware_bridge.block import Block, join
 from firmware_bridge.errors import InputError
 from firmware_bridge.means import coarsen
-from firmware_bridge.times import EVER, MINUTE, Time
+from firmware_bridge.times import DAY, EVER, MINUTE, SECOND, Period
 from gateway.store import queries, references, windows
 from gateway.store.schema import FILE_NAME
+from models.calibration.manifest import LONGEST_HISTORY_S
 from models.calibration.registry import Registry
 from models.deployment import Stay
 from models.repair.reference import beside_node
+
+HISTORY_NEEDED = LONGEST_HISTORY_S * SECOND
+LARGEST_LAG = DAY  # that the check for a wrong time zone looks for
 
 
 def state_folder(sources: Sequence[Path]) -> Path | None:
@@ -25,14 +29,31 @@ def state_folder(sources: Sequence[Path]) -> Path | None:
     return folders[0].absolute() if folders else None
 
 
-def stored_windows(state_dir: Path, nodes: list[str] | None, start: Time, end: Time) -> Block:
-    """Windows under a minute become minutes, which bounds the memory and is as fine as training looks."""
+def stored_windows(state_dir: Path, nodes: Sequence[str], period: Period, reference: Block) -> Block:
+    """Only those around the reference's values. Windows under a minute become minutes, as fine as training looks."""
     with queries.opened(state_dir) as database:
-        blocks = [coarsen(block, MINUTE) for block in windows.blocks(queries.readings(database, nodes, start, end))]
+        blocks = [
+            coarsen(windows.as_heard(block), MINUTE)
+            for start, end in _around(reference)
+            for block in queries.blocks(database, nodes, start, min(end, period.end))
+        ]
     if not blocks:
-        raise InputError(f"the store in {state_dir} has no such readings in that period")
+        raise InputError(f"the store in {state_dir} has no such readings at the times of the reference in that period")
     longest = max(int(block.duration.max()) for block in blocks)  # the setting may have changed
+    if longest == MINUTE:
+        return join(blocks)
     return coarsen(join(blocks), longest)
+
+
+def _around(reference: Block) -> list[Period]:
+    times = reference.time[(reference.samples > 0).any(axis=0)]
+    periods: list[Period] = []
+    for time in times.tolist():
+        start = time - HISTORY_NEEDED
+        if periods and start <= periods[-1].end:
+            start = periods.pop().start
+        periods.append(Period(start, time + int(reference.duration.max()) + LARGEST_LAG))
+    return periods
 
 
 def stored_reference(
@@ -41,6 +62,7 @@ def stored_reference(
     """A row for each node that has stood beside a station, with that station's values of the time."""
     with queries.opened(state_dir) as database:
         values = [value for value in references.between(database, -EVER, EVER) if value.target == target]
+        nodes = nodes or queries.nodes(database)
     rows: list[Block] = []
     for node in nodes:
         stays = [Stay(-EVER, EVER, (station,))] if station else registry.stays(node)

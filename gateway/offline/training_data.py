@@ -50,13 +50,14 @@ def read_training_data(request: TrainingRequest, options: TrainOptions) -> Train
     if not state_dir and not request.reference_files.paths:
         raise InputError("--reference is needed, unless NODES is a gateway's state folder")
     registry = _registry(request, state_dir)
-    nodes = _chosen(_windows(request, state_dir), request.nodes)
-    if state_dir and not request.reference_files.paths:
-        station = next(iter(request.stations), None)
-        reference = stored_reference(state_dir, registry, nodes.nodes, request.target, station)
+    if state_dir:
+        reference = _reference_for_store(request, state_dir, registry).between(*request.period)
+        nodes = _chosen(stored_windows(state_dir, request.nodes, request.period, reference), request.nodes)
+        if not request.reference_files.paths:
+            reference = reference.for_nodes(nodes.nodes)
     else:
-        reference = request.reference_files.block()
-    reference = reference.between(*request.period)
+        nodes = _chosen(_windows(request), request.nodes)
+        reference = request.reference_files.block().between(*request.period)
 
     sensors = {sensor_of(field) for field in options.inputs} - {WEATHER_SENSOR} or set(sensors_behind(request.target))
     ruled_out = {
@@ -80,10 +81,14 @@ def _registry(request: TrainingRequest, state_dir: Path | None) -> Registry:
     return registry
 
 
-def _windows(request: TrainingRequest, state_dir: Path | None) -> Block:
+def _reference_for_store(request: TrainingRequest, state_dir: Path, registry: Registry) -> Block:
+    if request.reference_files.paths:
+        return request.reference_files.block()
+    return stored_reference(state_dir, registry, request.nodes, request.target, next(iter(request.stations), None))
+
+
+def _windows(request: TrainingRequest) -> Block:
     start, end = request.period.start - LONGEST_HISTORY_S * SECOND, request.period.end
-    if state_dir:
-        return stored_windows(state_dir, list(request.nodes) or None, start, end)
     # By a mask, since a slice would keep the whole file's blocks in memory.
     return join([block.windows((block.time >= start) & (block.time < end)) for block in request.node_files.blocks()])
 

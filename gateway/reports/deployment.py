@@ -13,6 +13,7 @@ from gateway.calibrations import node_log
 from gateway.config.settings import Settings
 from gateway.daemon.clock import Clock
 from gateway.outputs import output_file
+from gateway.payloads import EventPayload
 from gateway.reports import page
 from gateway.reports.page import Html, TextTable
 from gateway.reports.tally import NO_ESTIMATE, Spell, Tally
@@ -79,9 +80,7 @@ def _overview(tally: Tally, whole: Spell, start: int, end: int) -> Iterator[Html
         yield _chart(tally, days)
 
 
-def _details(
-    tally: Tally, whole: Spell, events: list[queries.Content], lines: list[node_log.LogLine]
-) -> Iterator[Html]:
+def _details(tally: Tally, whole: Spell, events: list[EventPayload], lines: list[node_log.LogLine]) -> Iterator[Html]:
     def spell(one: Spell) -> list[str]:
         return [_shown(one.first), _shown(one.last), _percent(one.length, whole.length)]
 

@@ -10,7 +10,7 @@ from firmware_bridge.block import Block
 from firmware_bridge.fields import TARGETS
 from firmware_bridge.means import coarsen
 from firmware_bridge.times import DAY, SECOND, DayNumber, Duration, Time
-from gateway.store.queries import Content
+from gateway.payloads import Reading, estimates_of
 
 
 @dataclass
@@ -63,7 +63,7 @@ class Tally:
             self.days[target][min(windows) // DAY] = _daily_mean(windows)
         self._open_day.clear()
 
-    def add(self, time: int, reading: Content) -> None:
+    def add(self, time: int, reading: Reading) -> None:
         length = reading["seconds"] * SECOND
 
         def longer(spell: Spell | None) -> Spell:
@@ -80,12 +80,12 @@ class Tally:
         for flag in reading["flags"]:
             self.flags[flag] = longer(self.flags.get(flag))
         for target in TARGETS:
-            if not (estimate := reading.get(target)):
+            if not (estimate := estimates_of(reading).get(target)):
                 continue
             self.states[target][estimate["drift"] or "no value"] += length
             if estimate["value"] is not None:
-                key = target, estimate["calibration"], estimate["basis"]
+                key = target, estimate["calibration"] or "", estimate["basis"] or ""
                 self.calibrations[key] = longer(self.calibrations.get(key))
                 self._open_day[target][time] = MeanEstimate(
-                    length, estimate["value"], estimate["low"], estimate["high"]
+                    length, estimate["value"], estimate["low"] or 0, estimate["high"] or 0
                 )

@@ -1,102 +1,148 @@
-"""The writer's queries on one database: the store on disk, or the one in memory that stands in when that fails.
+"""The writer's queries on the database. Nothing here commits unless it says so, and errors go up to the Store."""
 
-Nothing here commits, and SQLite's errors pass through; the Store sees to both.
-"""
-
-from collections import Counter
+import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from contextlib import suppress
 from pathlib import Path
 
-from firmware_bridge.times import HOUR
-from gateway.store.schema import Message, Stream, open_for_writing
+from firmware_bridge.times import Time
+from gateway.mqtt.outbox import Page
+from gateway.store import schema
+from gateway.store.pages import PAGE_SIZE
+from gateway.store.rows import intact_message
+from gateway.store.schema import GAP, MESSAGES, METADATA, STREAMS, Cursor, Damage, Message, MetadataValue, Row, Stream
 
-PRUNED_TO = 0.995  # of the cap, so that pruning runs seldom
-ROWS_A_PAGE = 200
+ROWS_AT_ONCE = 200
+MOST_ROWS_SEARCHED = 20_000  # for one page of a stream, so that no job grows with the store
+LOG_PAGES = 256  # the write-ahead log's usual size, which a nearly full disk must have room for
 
-Cursor = tuple[int, int, int]  # the last seq delivered, the last made, and how many wait
-Metadata = Mapping[str, str | bytes | int | None]  # None removes one
+Metadata = Mapping[str, MetadataValue | None]  # None removes one
 
 
 class Database:
-    def __init__(self, path: Path | str) -> None:
-        self.connection = open_for_writing(path)
-        self._page_size: int = self._value("PRAGMA page_size")
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.damaged_rows: set[int] = set()  # the seqs of those that a query has met
+        self.connection = schema.connect(path, "rwc")
+        try:
+            schema.check_format(self.connection, path)
+            self.connection.execute("PRAGMA busy_timeout = 1000")
+            self.connection.execute("PRAGMA journal_mode = WAL")
+            self.connection.execute("PRAGMA synchronous = FULL")
+            self.connection.execute("PRAGMA secure_delete = OFF")  # Debian's default would write each freed page
+            self.connection.execute("PRAGMA temp_store = MEMORY")
+            self.connection.execute(f"PRAGMA wal_autocheckpoint = {LOG_PAGES}")
+            self.connection.execute(f"PRAGMA journal_size_limit = {2 * LOG_PAGES * PAGE_SIZE}")
+            schema.migrate(self.connection, 1)
+        except BaseException:
+            self.connection.close()
+            raise
+
+    @property
+    def is_current(self) -> bool:
+        return schema.format_of(self.connection) == schema.FORMAT
+
+    def migrate(self) -> None:
+        """Commits. From then on an earlier release cannot open the store."""
+        with self.connection:
+            first = self._value("SELECT coalesce(min(seq), 1) FROM messages")
+            self.set_metadata({schema.PACKED: first - 1, schema.MIGRATED: self.last_row()})
+        schema.migrate(self.connection, schema.FORMAT)
+        with self.connection:
+            for table in (STREAMS, METADATA):  # which gives them checksums
+                schema.write_rows(self.connection, table, list(schema.read_rows(self.connection, table)))
 
     def add(self, messages: Iterable[Message]) -> None:
         # A commit that reported failure may have reached the disk all the same; then its rows come twice.
-        self.connection.executemany(
-            "INSERT INTO messages VALUES (?, ?, ?, ?, ?) "
-            "ON CONFLICT (seq) DO UPDATE SET time = excluded.time, payload = excluded.payload",
-            messages,
-        )
+        schema.write_rows(self.connection, MESSAGES, messages)
 
-    def set_cursors(self, cursors: Mapping[Stream, Cursor]) -> None:
-        rows = [(*stream, *cursor) for stream, cursor in cursors.items()]
-        self.connection.executemany("REPLACE INTO streams VALUES (?, ?, ?, ?, ?)", rows)
+    def add_gaps(self, seqs: Iterable[int]) -> None:
+        self.add(Message(seq, "", GAP, 0, "") for seq in seqs)
 
-    def cursors(self) -> dict[Stream, Cursor]:
-        return {(node, kind): (a, b, c) for node, kind, a, b, c in self.connection.execute("SELECT * FROM streams")}
+    def set_cursors(self, cursors: Iterable[Cursor]) -> None:
+        schema.write_rows(self.connection, STREAMS, cursors)
+
+    def cursors(self) -> list[Cursor]:
+        return [Cursor._make(row) for row in schema.read_rows(self.connection, STREAMS)]
 
     def set_metadata(self, metadata: Metadata) -> None:
-        for name, value in metadata.items():
-            if value is None:
-                self.connection.execute("DELETE FROM notes WHERE name = ?", [name])
-            else:
-                self.connection.execute(
-                    "INSERT INTO notes VALUES (?, ?) ON CONFLICT DO UPDATE SET value = excluded.value", [name, value]
-                )
+        removed = [[name] for name, value in metadata.items() if value is None]
+        self.connection.executemany("DELETE FROM notes WHERE name = ?", removed)
+        schema.write_rows(self.connection, METADATA, [row for row in metadata.items() if row[1] is not None])
 
-    def page(self, stream: Stream, after: int, until: int, limit: int) -> list[Message]:
+    def number(self, name: str) -> int:
+        """One of the store's own counters or seqs."""
+        value = schema.read_metadata(self.connection, name) or 0
+        if not isinstance(value, int):
+            raise Damage(f"its `{name}` is damaged")
+        return value
+
+    def count(self, name: str, more: int) -> None:
+        if more:
+            self.set_metadata({name: self.number(name) + more})
+
+    def page(self, stream: Stream, after: int, until: int, limit: int) -> Page:
+        until = min(until, after + MOST_ROWS_SEARCHED)
         query = "SELECT * FROM messages WHERE seq > ? AND seq <= ? AND node = ? AND kind = +? ORDER BY seq LIMIT ?"
-        return list(map(Message._make, self.connection.execute(query, [after, until, *stream, limit])))
+        rows = self.connection.execute(query, [after, until, *stream, limit]).fetchall()
+        return Page(self._messages(rows, after, until), rows[-1][0] if len(rows) == limit else until)
+
+    def run(self, after: int, until: int, limit: int) -> Page:
+        """Like a page, but of all streams."""
+        query = "SELECT * FROM messages WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?"
+        rows = self.connection.execute(query, [after, until, limit]).fetchall()
+        return Page(self._messages(rows, after, until), rows[-1][0] if len(rows) == limit else until)
 
     def since(self, after: int) -> Iterator[Message]:
-        """In pages, so that the rows can be changed on the way."""
-        query = "SELECT * FROM messages WHERE seq > ? ORDER BY seq LIMIT ?"
-        while page := self.connection.execute(query, [after, ROWS_A_PAGE]).fetchall():
-            yield from map(Message._make, page)
-            after = page[-1][0]
+        """A few at a time, so that the rows can be changed on the way."""
+        last = self.last_row()
+        while after < last:
+            messages, after = self.run(after, last, ROWS_AT_ONCE)
+            yield from messages
 
-    def has_reading(self, node: str, time: int) -> bool:
-        query = "SELECT count(*) FROM messages WHERE kind = 'reading' AND time = ? AND node = ?"
-        return self._value(query, time, node) > 0
+    def last_row(self) -> int:
+        return self._value("SELECT coalesce(max(seq), 0) FROM messages")
 
-    def latest_time(self) -> int:
+    def has_reading(self, node: str, time: Time) -> bool:
+        return (
+            self._value("SELECT count(*) FROM messages WHERE kind = 'reading' AND time = ? AND node = ?", time, node)
+            > 0
+        )
+
+    def latest_time(self) -> Time:
         return self._value("SELECT coalesce(max(time), 0) FROM messages WHERE kind = 'reading'")
 
-    def size(self) -> int:
-        return (self._value("PRAGMA page_count") - self._value("PRAGMA freelist_count")) * self._page_size
+    def used_bytes(self) -> int:
+        return self._value("PRAGMA page_count") * PAGE_SIZE - self.free_bytes()
 
-    def prune(self, cap: int) -> Counter[Stream]:
-        """Delete the oldest messages until well under the cap, delivered ones first. Returns the undelivered ones."""
-        lost: Counter[Stream] = Counter()
-        if self.size() <= cap:
-            return lost
-        cursors = self.cursors()
-        first_to_go = (
-            "SELECT seq FROM messages CROSS JOIN streams USING (node, kind) "
-            "WHERE seq > ? AND seq < last AND (seq <= delivered OR ?) ORDER BY seq LIMIT 1"
-        )
-        for undelivered_too in (False, True):
-            after = 0
-            while self.size() > PRUNED_TO * cap:
-                if not (first := self.connection.execute(first_to_go, [after, undelivered_too]).fetchone()):
-                    break
-                run = list(islice(self.since(first[0] - 1), ROWS_A_PAGE))
-                after, kept = run[-1].seq, []
-                for message in run:
-                    delivered, last, _ = cursors[message.node, message.kind]
-                    if message.seq == last or (message.seq > delivered and not undelivered_too):
-                        kept.append(message)
-                    elif message.seq > delivered:
-                        lost[message.node, message.kind] += 1
-                # Those that stay are written anew: SQLite frees no page that still holds a third of its rows.
-                self.connection.execute("DELETE FROM messages WHERE seq BETWEEN ? AND ?", [run[0].seq, after])
-                self.add(kept)
-                self.connection.execute("DELETE FROM hours WHERE time < ?", [min(m.time for m in run) - HOUR])
-        return lost
+    def free_bytes(self) -> int:
+        return self._value("PRAGMA freelist_count") * PAGE_SIZE
+
+    def flush_log(self) -> bool:
+        """Returns whether the file now holds every commit, and no reader still looks at an earlier one."""
+        _, pages_in_log, pages_copied = self.connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+        if pages_in_log != pages_copied:
+            return False
+        with suppress(sqlite3.OperationalError):
+            self.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        return True
+
+    def _messages(self, rows: list[Row], after: int, until: int) -> list[Message]:
+        messages = []
+        for row in rows:
+            seq = row[0]
+            if not after < seq <= until:
+                raise Damage("its messages are out of order")
+            after = seq
+            message = intact_message(row)
+            if message is None:
+                self.damaged_rows.add(seq)
+            elif message.kind != GAP:
+                messages.append(message)
+        return messages
 
     def _value(self, query: str, *parameters: object) -> int:
-        value: int = self.connection.execute(query, parameters).fetchone()[0]
+        value = self.connection.execute(query, parameters).fetchone()[0]
+        if not isinstance(value, int):
+            raise Damage("a number in it is damaged")
         return value

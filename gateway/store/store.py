@@ -1,30 +1,46 @@
 """Keeps every message until it is delivered, and long after, whatever the disk does.
 
 A window is one synced commit, which also carries the acknowledgements since the last. When the disk fails, messages go
-flagged to a bounded store in memory, and move to the disk when it returns. A damaged file is set aside, never deleted.
+flagged to a bounded store in memory, and move to the disk when it returns. They do so too while a large damaged
+database is salvaged.
 """
 
+import logging
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from time import monotonic
+from typing import Any, NamedTuple, cast
 
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
+from firmware_bridge.errors import InputError
 from firmware_bridge.flags import Cause, Flag
-from firmware_bridge.times import HOUR, format_time
-from gateway.mqtt.outbox import Outbox, Queue
-from gateway.store import hours
-from gateway.store.database import Database, Metadata
-from gateway.store.schema import FILE_NAME, READING, Message, Stream, is_damage, read_note
+from firmware_bridge.times import SECOND, Duration, Time, format_time
+from gateway.mqtt.outbox import Outbox, Page
+from gateway.ownership import hand_back
+from gateway.payloads import EventPayload, Reading, encode
+from gateway.store import queries, schema
+from gateway.store.causes import cause_of, is_full
+from gateway.store.database import Metadata
+from gateway.store.disk import Disk
+from gateway.store.housekeeping import DamageReport
+from gateway.store.memory import Memory
+from gateway.store.room import Room
+from gateway.store.salvage import Salvage, take_into_use
+from gateway.store.schema import READING, Cursor, Message, Stream, is_damage
+from gateway.store.trial import is_on_trial
 
-MEMORY_CAP = 16 * 2**20
+BRIEF_SALVAGE_SECONDS = 5.0  # a window waits this long for one; the rest goes on between windows
+MOST_RESTAMPED = 150_000  # ten days of 10 nodes, which a Pi holds in memory and moves within the watchdog's patience
+
 NOT_STORED = Flag.of(Cause.NOT_STORED)
 REPEATED = Flag.of(Cause.REPEATED)
 UNSYNCHRONISED = Flag.of(Cause.UNSYNCHRONISED)
 RESTAMPED = Flag.of(Cause.RESTAMPED)
+
+log = logging.getLogger(__name__)
 
 
 class NewMessage(NamedTuple):
@@ -32,192 +48,315 @@ class NewMessage(NamedTuple):
 
     node: str
     kind: str
-    time: int
-    content: dict[str, Any]
+    time: Time
+    content: Reading | EventPayload
+
+    def with_flags(self, added: Iterable[Flag], removed: Iterable[Flag] = ()) -> "NewMessage":
+        if self.kind != READING:
+            return self
+        reading = cast(Reading, self.content).copy()
+        added = list(added)
+        reading["flags"] = [*(flag for flag in reading["flags"] if flag not in (*added, *removed)), *added]
+        return self._replace(content=reading)
+
+    def moved_to(self, time: Time) -> "NewMessage":
+        content = self.content.copy()
+        content["time"] = format_time(time)
+        return self._replace(time=time, content=content)
 
 
 class Store:
     def __init__(self, state_dir: Path, cap: int) -> None:
-        self.path = state_dir / FILE_NAME
-        self.cap = cap
+        self.state_dir = state_dir
+        self.room = Room(state_dir, cap)
         self.outbox = Outbox(self._page)
         self.last_seq = 0
-        self.lost = 0  # undelivered messages that had to go, ever
         self.size = 0
+        self.limit = cap  # lower where the disk is small
+        self.damaged = 0  # messages that damage has taken, ever
+        self.to_migrate = 0  # rows of format 1
         self.failure = ""  # why the disk cannot be written
-        self.set_aside: list[Path] = []
-        self._disk: Database | None = None
-        self._memory: Database | None = None
-        self._latest_time = 0
-        self._open()
+        self.problem = ""  # why it cannot be read or kept in order
+        self.damage_reports: list[DamageReport] = []  # that nobody has been told of
+        self._disk: Disk | None = None
+        self._memory = Memory()
+        self._latest_time: Time = 0
+        self._saved_lost = 0
+        self._is_damaged = False
+        self._salvage: Iterator[None] | None = None
+        self._round: Iterator[None] | None = None
+        self._open(BRIEF_SALVAGE_SECONDS)
 
-    def note(self, name: str) -> Any:
-        with self._guarded():
-            return read_note(self._disk.connection, name) if self._disk else None
+    @property
+    def lost(self) -> int:
+        """Undelivered messages that had to go, ever."""
+        return self.outbox.lost
+
+    def read_metadata(self, name: str) -> Any:
+        if self._disk:
+            with self._guarded():
+                return schema.read_metadata(self._disk.database.connection, name)
+        with suppress(InputError), queries.opened(self.state_dir) as database:  # it may be readable all the same
+            return schema.read_metadata(database, name)
         return None
 
     def since(self, seq: int) -> Iterator[Message]:
-        for database in self._databases():
+        """Those that are not packed yet, which takes in all since the last checkpoint unless the limit is tiny."""
+        if self._disk:
             with self._guarded():
-                yield from database.since(seq)
+                yield from self._disk.database.since(max(seq, self._disk.history.packed))
+        yield from self._memory.since(seq)
 
     def record(self, entries: list[NewMessage], metadata: Metadata) -> None:
-        if not self._disk:
-            self._open()
-        with self._guarded():
-            if self._disk:
-                self._store(self._disk, entries, metadata, self.cap)
-                self.size, self.failure, self._memory = self._disk.size(), "", None
-                return
-        for entry in entries:
-            if entry.kind == READING and NOT_STORED not in entry.content["flags"]:
-                entry.content["flags"].append(NOT_STORED)
-        self._memory = self._memory or Database(":memory:")
-        self._store(self._memory, entries, {}, MEMORY_CAP)
+        if self._try_to_commit(entries, metadata):
+            return
+        may_work_now = self._is_damaged or (is_full(self.state_dir) and self._make_room())
+        if may_work_now and self._try_to_commit(entries, metadata):
+            return
+        self._keep_in_memory([entry.with_flags([NOT_STORED]) for entry in entries])
 
     def checkpoint(self, metadata: Metadata) -> None:
-        """Save what can be rebuilt from the messages up to now: the core's state, and the hourly summaries."""
+        """Save what can be rebuilt from the messages up to now. After that they may be packed."""
+        if self._disk and not self._memory.messages and not self._is_damaged:
+            own = {**self._disk.housekeeping.metadata_to_save(), schema.CHECKPOINT: self.last_seq}
+            with self._guarded(), self._disk.database.connection:
+                self._disk.database.set_metadata({**metadata, **own})
+
+    def tend(self) -> bool:
+        """Do one short step of salvage or housekeeping. Returns whether more is due."""
+        if self._is_damaged:
+            self._open(patience=0)
+            return bool(self._salvage or self._disk)
+        if not self._disk:
+            return False
+        has_more = False
         with self._guarded():
-            if self._disk and not self._memory:
-                with self._disk.connection as connection:
-                    hours.summarise(connection, hours.hours_since(connection, read_note(connection, "checkpoint") or 0))
-                    self._disk.set_metadata({**metadata, "checkpoint": self.last_seq})
+            steps = self._round or self._disk.housekeeping.round()
+            self._round = None
+            has_more = _step(steps)
+            if has_more:
+                self._round = steps
+            else:
+                self.problem = ""
+                hand_back(self.state_dir)
+            self._take_stock(self._disk)
+        if self.problem and not has_more and is_full(self.state_dir):
+            self._make_room()
+        return has_more or self._is_damaged
 
-    def restamp(self, after: int, shift: int, is_true: bool) -> None:
+    def restamp(self, after: int, shift: Duration, is_true: bool) -> None:
         """Move the messages after that seq which nobody has seen. `is_true` says that the clock is now synchronised."""
-        queues = self.outbox.queues
-        for database in self._databases():
+        handed = [queue.handed for queue in self.outbox.queues.values() if queue.handed < queue.last]
+        after = max(after, min(handed, default=self.last_seq), self.last_seq - MOST_RESTAMPED)
+        outdated = (REPEATED, UNSYNCHRONISED) if is_true else (REPEATED,)
 
-            def unseen(database: Database = database) -> Iterator[Message]:
-                return (m for m in database.since(after) if m.seq > queues[m.node, m.kind].handed)
+        def is_unseen(message: Message) -> bool:
+            return message.seq > max(after, self.outbox.queues[message.stream].handed)
 
+        def moved(message: Message) -> Message:
+            entry = _as_new(message).moved_to((message.time + shift) // SECOND * SECOND)
+            return self._numbered(message.seq, entry.with_flags([RESTAMPED], outdated))
+
+        in_memory = self._memory.take_all()
+        if self._disk:
+            database = self._disk.database
             with self._guarded():
-                newest, touched = [], set()
-                with database.connection as connection:
-                    # Out of one another's way first, since (node, time) is unique.
-                    database.add(message._replace(time=-message.time) for message in unseen())
-                    for message in unseen():
-                        moved = self._restamped(message, -message.time + shift, is_true)
-                        database.add([moved])
-                        touched |= {time // HOUR * HOUR for time in (-message.time, moved.time)}
-                        newest += [moved] if moved.seq == queues[moved.node, moved.kind].last else []
-                    hours.summarise(connection, touched)
-                for message in newest:
-                    queues[message.node, message.kind].newest = message
+                self._disk.history.unpack_after(after)
+                unseen = list(filter(is_unseen, database.since(after)))
+                with database.connection:
+                    database.add_gaps(message.seq for message in unseen)  # out of one another's way first
+                    for index, message in enumerate(unseen):
+                        unseen[index] = moved(message)
+                        database.add([unseen[index]])
+                for message in unseen:
+                    self.outbox.revise(message)
+        for message in in_memory:
+            kept = moved(message) if is_unseen(message) else message
+            self._memory.add([kept])
+            self.outbox.revise(kept)
 
     def close(self) -> None:
-        for database in self._databases():
-            database.connection.close()
+        if self._disk:
+            self._disk.close()
+        hand_back(self.state_dir)
 
-    def _restamped(self, message: Message, time: int, is_true: bool) -> Message:
-        content = from_json(message.payload)
-        if message.kind == READING:
-            outdated = (RESTAMPED, REPEATED, UNSYNCHRONISED) if is_true else (RESTAMPED, REPEATED)
-            content["flags"] = [*(flag for flag in content["flags"] if flag not in outdated), RESTAMPED]
-        content["time"] = format_time(time := time // 1000 * 1000)
-        return self._message(message.seq, NewMessage(message.node, message.kind, time, content))
+    def _try_to_commit(self, entries: list[NewMessage], metadata: Metadata) -> bool:
+        if self._is_damaged or not self._disk:
+            self._open(patience=0 if self._salvage else BRIEF_SALVAGE_SECONDS)
+        if self._disk:
+            with self._guarded(is_writing=True):
+                self._commit(self._disk, entries, metadata)
+                return True
+        return False
 
-    def _store(self, database: Database, entries: list[NewMessage], metadata: Metadata, cap: int) -> None:
+    def _commit(self, disk: Disk, entries: list[NewMessage], metadata: Metadata) -> None:
         """The outbox hears of the messages only once they are committed."""
-        queues = self.outbox.queues
-        cursors = {stream: _cursor(queues[stream]) for stream in (self.outbox.changed if not self._memory else queues)}
+        database = disk.database
+        cursors = {stream: self.outbox.cursor(stream, self.last_seq) for stream in self.outbox.changed}
         messages = []
         with database.connection:
-            if self._memory and database is not self._memory:
-                database.add(self._memory.since(0))
+            if self._memory.messages:
+                database.add_gaps(range(disk.last_seq + 1, self._memory.messages[0].seq))
+                database.add(self._memory.messages)
             for seq, entry in enumerate(entries, self.last_seq + 1):
-                messages.append(message := self._message(seq, entry))
+                message = self._numbered(seq, entry)
                 database.add([message])
-                stream = entry.node, entry.kind
-                delivered, _, waiting = cursors.get(stream) or _cursor(queues.get(stream) or Queue(seq - 1))
-                cursors[stream] = delivered, seq, waiting + 1
-            database.set_cursors(cursors)
-            lost = database.prune(cap)
-            database.set_metadata({**metadata, "lost": self.lost + lost.total()} if lost or self.lost else metadata)
+                messages.append(message)
+                cursor = cursors.get(message.stream) or self.outbox.cursor(message.stream, seq - 1)
+                cursors[message.stream] = _extended(cursor, seq)
+            database.set_cursors(cursors.values())
+            database.set_metadata(metadata if self.lost == self._saved_lost else {**metadata, schema.LOST: self.lost})
+        self._saved_lost = self.lost
+        self._memory.take_all()
         self.last_seq += len(messages)
-        self.lost += lost.total()
+        disk.last_seq = self.last_seq
         for message in messages:
             self.outbox.add(message)
-        for stream, number in lost.items():
-            queues[stream].waiting = max(queues[stream].waiting - number, 1)
-        self.outbox.changed = set(lost)
+        self.outbox.changed.clear()
+        self.failure = ""
+        with self._guarded():
+            disk.housekeeping.measure()
+            self._take_stock(disk)
 
-    def _message(self, seq: int, entry: NewMessage) -> Message:
-        time, content = entry.time, entry.content
+    def _keep_in_memory(self, entries: list[NewMessage]) -> None:
+        for entry in entries:
+            self.last_seq += 1
+            message = self._numbered(self.last_seq, entry)
+            self._memory.add([message])
+            self.outbox.add(message)
+        for message in self._memory.trim():
+            if message.seq > self.outbox.delivered(message.stream):
+                self.outbox.lose(message.stream, 1)
+
+    def _numbered(self, seq: int, entry: NewMessage) -> Message:
         if entry.kind == READING:
+            time = entry.time
             while time <= self._latest_time and self._is_taken(entry.node, time):
                 time += 1
             self._latest_time = max(self._latest_time, time)
             if time != entry.time:
-                content = content | {"time": format_time(time), "flags": [*content["flags"], REPEATED]}
-        return Message(seq, entry.node, entry.kind, time, to_json(content, inf_nan_mode="null").decode())
+                entry = entry.moved_to(time).with_flags([REPEATED])
+        return Message(seq, entry.node, entry.kind, entry.time, encode(entry.content))
 
-    def _is_taken(self, node: str, time: int) -> bool:
-        for database in self._databases():
-            with suppress(sqlite3.Error):  # a commit will meet the same error, and deal with it
-                if database.has_reading(node, time):
-                    return True
-        return False
-
-    def _page(self, stream: Stream, after: int, until: int, limit: int) -> list[Message]:
-        with self._guarded():
-            return [
-                message for database in self._databases() for message in database.page(stream, after, until, limit)
-            ][:limit]
-        return []
-
-    def _databases(self) -> list[Database]:
-        return [database for database in (self._disk, self._memory) if database]
-
-    def _open(self) -> None:
-        """Take over the disk's numbering. What was kept in memory meanwhile is numbered anew, and sent again."""
-        for _ in range(2):  # the second time after a damaged file has been set aside
+    def _is_taken(self, node: str, time: Time) -> bool:
+        if self._disk:
             with self._guarded():
-                disk = Database(self.path)
-                queues = {stream: Queue(*cursor, handed=cursor[1]) for stream, cursor in disk.cursors().items()}
-                for stream, queue in queues.items():
-                    # A single one is the last before a crash, whose acknowledgement was not saved.
-                    if queue.waiting > 1:
-                        queue.newest, queue.before_newest = (
-                            next(iter(disk.page(stream, queue.last - 1, queue.last, 1)), None),
-                            -1,
-                        )
-                self._latest_time = max(self._latest_time, disk.latest_time())
-                self.lost = max(self.lost, read_note(disk.connection, "lost") or 0)
-                kept = list(_entries(self._memory.since(0))) if self._memory else []
-                self._disk, self._memory, self.size, self.failure = disk, None, disk.size(), ""
-                self.outbox.replace_queues(queues)
-                self.last_seq = max((queue.last for queue in queues.values()), default=0)
-                if kept:
-                    self.record(kept, {})
-                return
+                if self._disk.has_reading(node, time):
+                    return True
+        return self._memory.has_reading(node, time)
+
+    def _page(self, stream: Stream, after: int, until: int, limit: int) -> Page:
+        if not self._disk or after >= self._disk.last_seq:
+            return self._memory.page(stream, after, until, limit)
+        if not self._is_damaged:
+            with self._guarded():
+                return self._disk.page(stream, after, min(until, self._disk.last_seq), limit)
+        return Page([], after)
+
+    def _take_stock(self, disk: Disk) -> None:
+        self.size = disk.housekeeping.size
+        self.limit = disk.housekeeping.limit
+        self.damaged = disk.database.number(schema.DAMAGED)
+        self.to_migrate = max(disk.database.number(schema.MIGRATED) - disk.history.packed, 0)
+        self.damage_reports += disk.housekeeping.reports
+        disk.housekeeping.reports.clear()
+
+    def _open(self, patience: float) -> None:
+        if not self._is_damaged:
+            self._open_as_it_is()
+        if self._is_damaged:
+            self._go_on_salvaging(patience)
+            if not self._is_damaged:
+                self._open_as_it_is()
+
+    def _open_as_it_is(self) -> None:
+        with self._guarded(is_writing=True):
+            take_into_use(self.state_dir)
+            disk = Disk(self.state_dir, self.outbox, self.room)
+            hand_back(self.state_dir)
+            self._use(disk)
+
+    def _use(self, disk: Disk | None) -> None:
+        """Take over the disk's numbering, or do without it. What is in memory is numbered anew, and sent again."""
+        if self._disk:
+            self._disk.close()
+        self._disk = disk
+        self._round = None
+        waiting = [_as_new(message) for message in self._memory.take_all()]
+        self.outbox.replace_queues(disk.queues if disk else {})
+        if disk:
+            self.last_seq = disk.last_seq
+            self._latest_time = max(self._latest_time, disk.latest_time)
+            self.outbox.lost += disk.lost - self._saved_lost
+            self._saved_lost = disk.lost
+            self.failure = ""
+        self._keep_in_memory(waiting)
+        if disk:
+            self._take_stock(disk)
+
+    def _go_on_salvaging(self, patience: float) -> None:
+        if self._disk:
+            self._use(None)
+        self.failure = "it is damaged, and is being salvaged"
+        if is_on_trial():  # the former release could not open the result
+            return
+        deadline = monotonic() + patience
+        with self._guarded(is_writing=True):
+            steps = self._salvage or self._salvage_steps()
+            self._salvage = None
+            while _step(steps):
+                if monotonic() >= deadline:
+                    self._salvage = steps
+                    return
+
+    def _salvage_steps(self) -> Iterator[None]:
+        salvage = Salvage(self.state_dir, self.state_dir)
+        yield from salvage.steps()
+        self.damage_reports.append(salvage.report)
+        self._is_damaged = False
+        self.problem = ""
+
+    def _make_room(self) -> bool:
+        """On a full disk. Returns whether there is some now."""
+        if is_on_trial():
+            return False
+        with self._guarded():
+            self.room.remove_set_aside()
+            if self._disk:
+                self._disk.housekeeping.release_room()
+            if is_full(self.state_dir):
+                self.room.give_up_oldest_segments()
+            if is_full(self.state_dir) and not self._disk:
+                self.room.cut_oldest_rows()
+        return not is_full(self.state_dir)
 
     @contextmanager
-    def _guarded(self) -> Iterator[None]:
+    def _guarded(self, is_writing: bool = False) -> Iterator[None]:
+        """Damage is only noted, since the outbox may be in the middle of a search."""
         try:
             yield
-        except sqlite3.Error as error:
-            self.failure = str(error)
-            if is_damage(error):
-                self._set_aside()
-
-    def _set_aside(self) -> None:
-        if self._disk:
-            self._disk.connection.close()
-            self._disk = None
-            self.lost += self.outbox.backlog
-        names = (self.path.with_name(f"damaged-{number}.sqlite") for number in count(1))
-        place = next(name for name in names if not name.exists())
-        with suppress(OSError):  # on a read-only disk it stays where it is
-            for suffix in ("-wal", "-shm", ""):
-                with suppress(FileNotFoundError):
-                    Path(f"{self.path}{suffix}").rename(f"{place}{suffix}")
-            self.set_aside.append(place)
+        except (sqlite3.Error, OSError) as error:
+            cause = cause_of(error, self.state_dir)
+            self._is_damaged |= is_damage(error)
+            if is_writing:
+                self.failure = cause
+            else:
+                self.problem = cause
+                log.warning("the store has trouble: %s", cause)
 
 
-def _cursor(queue: Queue) -> tuple[int, int, int]:
-    return queue.delivered, queue.last, queue.waiting
+def _step(steps: Iterator[None]) -> bool:
+    """Returns whether there may be more."""
+    for _ in steps:
+        return True
+    return False
 
 
-def _entries(messages: Iterable[Message]) -> Iterator[NewMessage]:
-    return (NewMessage(message.node, message.kind, message.time, from_json(message.payload)) for message in messages)
+def _extended(cursor: Cursor, seq: int) -> Cursor:
+    """As the outbox will have it, once it has that message."""
+    delivered = seq - 1 if cursor.delivered >= cursor.last else cursor.delivered
+    return cursor._replace(delivered=delivered, last=seq, waiting=cursor.waiting + 1)
+
+
+def _as_new(message: Message) -> NewMessage:
+    return NewMessage(message.node, message.kind, message.time, from_json(message.payload))

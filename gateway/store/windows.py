@@ -1,19 +1,34 @@
 """Stored readings become Blocks again, to go through the core anew."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from firmware_bridge.block import Block
+from firmware_bridge.fields import TARGETS
 from firmware_bridge.flags import Flag
+from firmware_bridge.times import SECOND, Time
+from gateway.payloads import Reading
+from gateway.store.columns import ESTIMATE_FIELDS
 
 READINGS_A_BLOCK = 10_000
+# The core raises its other flags again by itself; these come from single samples, which are gone.
+_FROM_SAMPLES = ("fault_range", "warm_up:pm")
 
 
-def blocks(readings: Iterable[tuple[int, dict[str, Any]]]) -> Iterator[Block]:
+def as_heard(published: Block) -> Block:
+    """One of `queries.blocks`, without what the core added."""
+    added = {f"{target}{suffix}" for target in TARGETS for suffix in ESTIMATE_FIELDS}
+    fields = {name: values for name, values in published.fields.items() if name not in added}
+    flags = {flag: raised for flag, raised in published.flags.items() if flag.startswith(_FROM_SAMPLES)}
+    return replace(published, fields=fields, flags=flags)
+
+
+def blocks(readings: Iterable[tuple[Time, Reading]]) -> Iterator[Block]:
     """From each reading's time and content. A new block begins wherever the time goes back or a node repeats it."""
-    run: list[tuple[int, dict[str, Any]]] = []
+    run: list[tuple[Time, Reading]] = []
     at_last_time: set[str] = set()
     for time, reading in readings:
         if run and time != run[-1][0]:
@@ -22,17 +37,18 @@ def blocks(readings: Iterable[tuple[int, dict[str, Any]]]) -> Iterator[Block]:
             time < run[-1][0] or reading["node"] in at_last_time or (len(run) >= READINGS_A_BLOCK and not at_last_time)
         ):
             yield _block(run)
-            run, at_last_time = [], set()
+            run = []
+            at_last_time.clear()
         run.append((time, reading))
         at_last_time.add(reading["node"])
     if run:
         yield _block(run)
 
 
-def _block(run: list[tuple[int, dict[str, Any]]]) -> Block:
+def _block(run: list[tuple[Time, Reading]]) -> Block:
     times, columns = np.unique([time for time, _ in run], return_inverse=True)
     contents = [reading for _, reading in run]
-    durations = {reading["node"]: 1000 * reading["seconds"] for reading in contents}
+    durations = {reading["node"]: SECOND * reading["seconds"] for reading in contents}
     row_of = {node: row for row, node in enumerate(durations)}
     cells = np.array([row_of[reading["node"]] for reading in contents]), columns
 
@@ -42,13 +58,7 @@ def _block(run: list[tuple[int, dict[str, Any]]]) -> Block:
         return array
 
     names = dict.fromkeys(name for reading in contents for name in reading["raw"])
-    # The core raises its other flags again by itself; these come from single samples, which are gone.
-    flags = {
-        Flag(flag)
-        for reading in contents
-        for flag in reading["flags"]
-        if flag.startswith(("fault_range", "warm_up:pm"))
-    }
+    flags = {Flag(flag) for reading in contents for flag in reading["flags"] if flag.startswith(_FROM_SAMPLES)}
     return Block(
         tuple(row_of),
         times,

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from firmware_bridge.fields import TARGETS
 from firmware_bridge.times import SECOND, parse_time
-from gateway.payloads import Health
-from gateway.store.hours import DRIFT_STATES
-from gateway.store.queries import Content
+from gateway.payloads import Health, Reading, estimates_of
+from gateway.store.rows import DRIFT_STATES
 
 HELP = {
     "broker_connected": "1 while the broker is connected",
@@ -30,7 +29,7 @@ HELP = {
 }
 
 
-def exposition(health: Health, latest: Mapping[str, Content | None]) -> str:
+def exposition(health: Health, latest: Mapping[str, Reading | None]) -> str:
     families: dict[str, list[str]] = {}
     for name, labels, value in _samples(health, latest):
         families.setdefault(name, []).append(f"aqgate_{name}{labels and f'{{{labels}}}'} {float(value)!r}\n")
@@ -41,7 +40,7 @@ def exposition(health: Health, latest: Mapping[str, Content | None]) -> str:
     )
 
 
-def _samples(health: Health, latest: Mapping[str, Content | None]) -> Iterator[tuple[str, str, float]]:
+def _samples(health: Health, latest: Mapping[str, Reading | None]) -> Iterator[tuple[str, str, float]]:
     yield "broker_connected", "", bool(health["protocol"])
     yield "clock_synchronised", "", health["clock_synchronised"]
     yield "backlog", "", health["backlog"]
@@ -63,13 +62,15 @@ def _samples(health: Health, latest: Mapping[str, Content | None]) -> Iterator[t
                 yield from _of_reading(f'node="{node}"', reading)
 
 
-def _of_reading(node: str, reading: Content) -> Iterator[tuple[str, str, float]]:
+def _of_reading(node: str, reading: Reading) -> Iterator[tuple[str, str, float]]:
     yield "fault", node, any(flag.startswith("fault_") for flag in reading["flags"])
     for field, value in reading["raw"].items():
         yield "raw", f'{node},field="{field}"', value
     for target in TARGETS:
-        if (estimate := reading.get(target)) and estimate["value"] is not None:
+        if (estimate := estimates_of(reading).get(target)) and estimate["value"] is not None:
             labels = f'{node},target="{target}"'
-            yield from ((f"{key}_ugm3", labels, estimate[key]) for key in ("value", "low", "high"))
-            yield "drift", labels, DRIFT_STATES.index(estimate["drift"])
+            yield "value_ugm3", labels, estimate["value"]
+            yield "low_ugm3", labels, estimate["low"] or 0
+            yield "high_ugm3", labels, estimate["high"] or 0
+            yield "drift", labels, DRIFT_STATES.index(estimate["drift"] or "ok")
             yield "white_box_serving", labels, estimate["by"] == "white"

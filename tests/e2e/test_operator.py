@@ -7,6 +7,7 @@ import time
 
 import jsonschema
 import numpy as np
+import pandas as pd
 import pytest
 
 from firmware_bridge.protocols import plantower
@@ -179,7 +180,11 @@ def test_an_export_replays_whatever_a_node_calls_its_fields(tmp_path, aqgate):
     aqgate("export", "--env-file", env, "--out", tmp_path / "a.csv")
     aqgate("replay", tmp_path / "a.csv", "--out", tmp_path / "b.csv")
     assert [row["pm25_white"] for row in rows((tmp_path / "b.csv").read_text())] == ["6.7", "27.6"]
-    assert "no raw ones" in aqgate("replay", tmp_path / "b.csv", "--out", "-", status=2).err
+    assert aqgate("replay", tmp_path / "b.csv", "--out", "-").out == (tmp_path / "b.csv").read_text()
+    pd.read_csv(tmp_path / "b.csv").filter(regex="^(time|node|flags|pm25(?!_atm))").to_csv(
+        tmp_path / "c.csv", index=False
+    )
+    assert "no raw ones" in aqgate("replay", tmp_path / "c.csv", "--out", "-", status=2).err
 
 
 def test_mistakes_that_would_cost_a_file_or_a_calibration(history, aqgate, tmp_path):
@@ -191,7 +196,7 @@ def test_mistakes_that_would_cost_a_file_or_a_calibration(history, aqgate, tmp_p
         (["replay", data, "--models", models / "a", "--out", "-"], f"give {models}"),
         (["replay", data, "--out", models / "a/pm25/manifest.json"], "part of a calibration"),
         (["replay", data, "--out", tmp_path / "x", "--events", tmp_path / "x"], "same file"),
-        (["export", "--env-file", env, "--out", env], "also an input"),
+        (["export", "--env-file", env, "--out", env], "a file of settings"),
         (["export", "--env-file", env, "--from", "2027-02-01", "--until", "2027-01-01"], "before --until"),
     ):
         assert cause in aqgate(*words, status=2).err

@@ -7,7 +7,6 @@ import os
 import shutil
 import signal
 import socket
-import sqlite3
 import subprocess
 import sys
 import threading
@@ -18,6 +17,7 @@ import paho.mqtt.client as mqtt
 import pytest
 
 from firmware_bridge.transports.simulated import PseudoPort
+from gateway.store import queries
 
 AIR = {"pm25_cf1": 20.0, "temp_c": 18.0, "rh_pct": 50.0}
 PATIENCE = 40
@@ -179,6 +179,8 @@ class Rig(contextlib.ExitStack):
         return json.loads(self.last("health") or "{}")
 
     def stored(self, node):
-        with contextlib.closing(sqlite3.connect(f"file:{self.state}/store.sqlite?mode=ro", uri=True)) as store:
-            query = "SELECT payload FROM messages WHERE kind = 'reading' AND node = ? ORDER BY seq"
-            return [json.loads(payload) for (payload,) in store.execute(query, [node])]
+        """In the order in which they were made."""
+        with queries.opened(self.state) as database:
+            tables = list(queries.tables(database, [node]))
+        by_seq = sorted(pair for table in tables for pair in zip(table.seq.tolist(), table.payloads(), strict=True))
+        return [json.loads(payload) for _, payload in by_seq]
