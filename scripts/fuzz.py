@@ -28,6 +28,7 @@ SEEDS = {
         b'0{"pm25_cf1":21.0,"env":{"t":[1,"2.5"],"x":nan}}\r\n',
         b'2{"PMS5003":{"PM2.5":9,"Temperature":68},"TempUnit":"F"}\n',
         b'3{"sensordatavalues":[{"value_type":"PMS_P2","value":"9"}]}\n',
+        b'1{\n "pm02": -1,\n "channels": {"2": {"pm02": "9 ug/m3"}},\n}\n',
     ],
     "plantower": [bytes([index]) + encode(model, {"pm25_cf1": 7}) * 2 for index, model in enumerate(PLANTOWER_MODELS)],
     "settings": [
@@ -37,6 +38,9 @@ SEEDS = {
     "table": [
         b"time,node,pm25_cf1\n2027-01-02T07:00:00Z,a,1.5\n2027-01-02T07:01:00+01:00,a,-999\n",
         b'Title\n\nDate;Time;"PM2.5 (mg/m3)";Temp (F)\n13/01/2027;24:00;0,012;68\n14/01/2027;1:00 PM;NA;70\n',
+        b"Status: V=Valid\nStation,A,,B,\nTime,NO2,status,NO2,status\n2027-01-02T07:00Z,1,V ugm-3,2,V ugm-3\n",
+        b"from,to,sn,parameter,value\n2027-01-02T07:00Z,2027-01-03T07:00Z,a,pm25,12 ug/m3\n",
+        b'{"time":"2027-01-02T07:00Z","SDS0X1":{"PM2.5":9}}\n{"time":"2027-01-02T07:01Z","temp":"68 F"}\n',
     ],
 }
 

@@ -42,7 +42,7 @@ def chosen(terms: Mapping[str, NameMeaning], empty: Set[str], option_prefix: str
             raise Question(
                 f"{first!r} and {others[0]!r} both hold {field}; leave one out with {option_prefix}column "
                 f"'{others[0]}=skip', or name each one's node as in '{others[0]}={field}@NODE'",
-                *(Answer("column", f"{label}=skip") for label in others),
+                *(Answer("column", "HEADER=skip", f"{label}=skip") for label in others),
             )
         taken[first] = terms[first]
     return taken

@@ -33,6 +33,7 @@ from firmware_bridge.vocabulary.units import POLLUTANTS, is_measured, units_of
 MOST_FIELDS = 250
 _UNREADABLE_SHARE = 0.1  # with more bad rows than this, the file has probably been misunderstood
 _UNREADABLE_ROWS = 3  # a short file may still have a few, such as a footer
+_STATISTIC = re.compile(r"(?i)\s*(min|max|avg|average|mean|median|num|count|std|sum|total|data)")  # in a footer
 _NAMELESS = -1  # the node number of a row whose name is empty
 
 
@@ -280,7 +281,10 @@ class TableFile:
             self._losses.add("rows whose cells do not fit the header", 1, f"line {line}")
         self._losses.add("rows in a repeated hour", int(repeated.sum()))
         self._row_count += len(time) + len(chunk.misshapen)
-        self._unreadable += int((~has_time | nameless).sum()) + len(chunk.misshapen)
+        is_unreadable = ~has_time
+        if is_unreadable.any():
+            is_unreadable &= ~np.array([bool(_STATISTIC.match(name)) for name in stamps.names])[stamps.codes]
+        self._unreadable += int((is_unreadable | nameless).sum()) + len(chunk.misshapen)
         return time, has_time & ~nameless & ~repeated
 
     def _with_periods(self, chunk: Chunk, time: Ints) -> tuple[Ints, Ints, Mask]:

@@ -54,6 +54,8 @@ def find_header(head: list[TextRow]) -> Header:
         raise InputError(_why_no_table(head, dated))
     main_row = max(candidates, key=lambda index: _familiarity(rows[index]))
     first_row = dated.index(True, main_row)
+    if 2 * sum(dated[first_row:]) < len(rows) - first_row and any("elapsed" in key(cells[0]) for cells in rows):
+        raise InputError("its rows give only the time elapsed; export it with the date and time, or add that column")
     while first_row - 1 > main_row and _is_data(rows[first_row - 1]):  # with an unreadable stamp
         first_row -= 1
 

@@ -71,7 +71,8 @@ def bare(header: str) -> str:
 
 
 def metadata_kind(header: str) -> str:
-    return _KIND_OF.get(bare(header), "")
+    is_nested_unit = _KIND_OF.get(key(header.rpartition(".")[2])) == "unit"  # as in `attributes.unit`
+    return _KIND_OF.get(bare(header), "unit" if is_nested_unit else "")
 
 
 def parse_column(spec: str) -> ColumnRule:

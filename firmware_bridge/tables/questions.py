@@ -60,4 +60,5 @@ def all_at_once(errors: Sequence[InputError], options: ReadOptions) -> InputErro
         open_words = [word for word in PLACEHOLDERS if any(word in answer.shown for answer in latest if answer.tried)]
         lines.append(f"Fill in {', '.join(open_words)}, and run:" if open_words else "If that is right, run:")
         lines.append(f"  {options.command} {shlex.join(more)}")
-    return InputError("\n".join(lines))
+    # They quote the file, whose control characters a terminal would obey.
+    return InputError("\n".join("".join(filter(str.isprintable, line)) for line in lines))

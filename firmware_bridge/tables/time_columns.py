@@ -16,6 +16,7 @@ from firmware_bridge.times import DAY, format_time
 from firmware_bridge.vocabulary.text import key, keys
 
 _CLOCK = re.compile(r"[\s']*\d\d?[:h]\d\d(:\d\d([.,]\d+)?)?\s*([ap]\.?m\.?)?\s*(z|utc|gmt|[-+][\d:]+)?[\s']*", re.I)
+_CLOCK_RANGE = re.compile(r"\s*(\d\d?:\d\d)(\s*[-–]\s*\d\d?:\d\d)\s*")
 _BARE_CLOCK = re.compile(r"\s*(\d\d?([.,]\d\d){0,2}|\d{3,4}|\d{6})\s*")  # a clock only under a header that says so
 _CLOCK_NAME = re.compile(r"(start|end)?(time|hour|hr|uhrzeit|zeit|stunde|heure|hora|ora|uur|tijd|godzina).{0,9}")
 _CALENDAR = (
@@ -104,7 +105,7 @@ def joined(columns: Sequence[Coded]) -> Coded:
     """Join several columns into stamps."""
     if len(columns) == 1:
         return columns[0]
-    tidied = [Coded(codes, list(map(_tidied, names))) for codes, names in columns]
+    tidied = [Coded(codes, list(map(_tidied, _range_starts(names)))) for codes, names in columns]
     return combined(tidied, _stamp_text)
 
 
@@ -115,7 +116,7 @@ def _stamps(header: Header) -> list[_Stamp]:
     for column, name in enumerate(names):
         cells = header.cells(column)[:_CELLS_TRIED]
         is_named_so = bool(_CLOCK_NAME.fullmatch(name)) and "date" not in name and "stamp" not in name
-        if any(map(_CLOCK.fullmatch, cells)) or (is_named_so and _are_bare_clocks(name, cells, names)):
+        if any(map(_CLOCK.fullmatch, _range_starts(cells))) or (is_named_so and _are_bare_clocks(name, cells, names)):
             clocks.append(_Stamp([column], name, has_clock=True))
         elif stamp := _as_date(column, name, cells):
             stamps.append(stamp)
@@ -154,6 +155,15 @@ def _with_clock(date: _Stamp, clocks: list[_Stamp], names: list[str]) -> _Stamp:
     if clock.name in ("hour", "hr"):
         columns += [names.index(part) for part in _MINUTE_AND_SECOND if part in names]
     return _Stamp(columns, date.name + clock.name, has_clock=True)
+
+
+def _range_starts(cells: Sequence[str]) -> Sequence[str]:
+    """Cut "01:00-02:00" down to its start. After a clock's true offset from UTC, the ends would hardly vary."""
+    matches = [_CLOCK_RANGE.fullmatch(cell) for cell in cells]
+    ranges = {match.groups() for match in matches if match}
+    if len({end for _, end in ranges}) < len(ranges):
+        return cells
+    return [match[1] if match else cell for match, cell in zip(matches, cells, strict=True)]
 
 
 def _tidied(part: str) -> str:

@@ -19,6 +19,7 @@ class WordKind(Enum):
     UNIT = auto()
     CORRECTED = auto()
     REFERENCE = auto()
+    MEAN = auto()
     FILLER = auto()
     OTHER_QUANTITY = auto()  # the name is of something else, such as a dew point or an index
     WARM_PART = auto()  # its temperature is not the air's; otherwise it is a place
@@ -81,11 +82,12 @@ _SPELLINGS: dict[WordKind, dict[str, str]] = {
     WordKind.CHANNEL: {"a": "a", "b": "b"},
     WordKind.CORRECTED: {"": "corrected compensated calibrated corr cal alt"},
     WordKind.REFERENCE: {"": "ref reference"},
+    WordKind.MEAN: {"": "measured mean average avg hourly daily 1h 1hr 1hour 1min 1minute"},
     WordKind.FILLER: {
         "": "air ambient amb relative rel relativa barometric current sensor data "
-        "statussns value mass weight conc concentration mean average avg hourly daily measured local conditions lc "
+        "statussns value mass weight conc concentration local conditions lc "
         "stp frm fem total particulate matter particles particules feinstaub luft lucht channel ch individual in "
-        "mc 010um 1h 1hr 1hour "
+        "mc 010um "
         "88101 88502 81102 42602 44201 42101 42401"  # the US EPA's codes
     },
     WordKind.OTHER_QUANTITY: {

@@ -37,7 +37,7 @@ class Rank(IntEnum):
 
     MENTIONED = 0  # it may be that quantity, but is never taken for it unasked
     CORRECTED = 1  # by the sensor's maker; we would rather start from the raw value
-    PLACED = 2  # with words that the lexicon lacks, as in "porch PM2.5"
+    PLACED = 2  # with words that set it apart, as in "porch PM2.5" or "mean PM2.5"
     PLAIN = 3
     EXACT = 4  # the field's own name, or one that says as much
     CHANNEL_A = 5  # beside channels A and B, the plain value is only their mean
@@ -229,7 +229,9 @@ def _rank(field: str, said: tuple[Word, ...], place: str) -> Rank:
         return Rank.PLACED
     if "a" in _senses(said, WordKind.CHANNEL):
         return Rank.CHANNEL_A
-    return Rank.EXACT if is_raw else Rank.PLAIN
+    if is_raw:
+        return Rank.EXACT
+    return Rank.PLACED if _senses(said, WordKind.MEAN) else Rank.PLAIN
 
 
 def _is_sure(quantity: Word, said: tuple[Word, ...], has_unit: bool) -> bool:

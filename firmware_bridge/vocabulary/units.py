@@ -18,17 +18,22 @@ class Unit(NamedTuple):
     offset: float = 0
 
 
+def _by_volume(prefix: str) -> str:
+    masses = (f"{prefix}g", f"{prefix}gram", f"{prefix}grams")
+    volumes = ("m3", "cubicmeter", "cubicmetre")
+    return " ".join(f"{mass}{per}{volume}" for mass in masses for per in ("", "per") for volume in volumes)
+
+
 _MASS = (
-    # Text that is not UTF-8 loses µ and ³.
-    Unit("µg/m³", "ugm3 gm gm3 ugm ugnm3 microgm3 microgramsm3 microgramspercubicmeter microgramscubicmeter"),
-    Unit("mg/m³", "mgm3 mgm mgnm3 milligramspercubicmeter milligramscubicmeter", factor=1000),
+    Unit("µg/m³", "ugm3 gm gm3 ugm ugnm3 " + _by_volume("micro")),  # text that is not UTF-8 loses µ and ³
+    Unit("mg/m³", "mgm3 mgm mgnm3 " + _by_volume("milli"), factor=1000),
 )
 
 
 def _gas_units(ugm3_per_ppb: float) -> tuple[Unit, ...]:
     ppb = Unit("ppb", "ppb ppbv partsperbillion", factor=ugm3_per_ppb)
     ppm = Unit("ppm", "ppm ppmv partspermillion", factor=ugm3_per_ppb * 1000)
-    return (*_MASS, ppb, ppm)
+    return (*_MASS, ppb, ppm, Unit("pphm", "pphm", factor=ugm3_per_ppb * 10))
 
 
 # They are listed by pollutant, or else by the field's own unit. That one comes first.

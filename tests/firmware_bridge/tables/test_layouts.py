@@ -62,6 +62,19 @@ LAYOUTS = {
         UTC,
         ["time,pm25", f"{FIRST},10"],
     ),
+    "a range of clocks": (
+        hourly("Date,Time,PM2.5", "2026-07-14,{h}:00-{n}:00,{v}"),
+        UTC,
+        ["time,pm25", f"{FIRST},10", "2026-07-14T01:00:00Z,11"],
+    ),
+    "a value beside its mean, and statistics below": (
+        [
+            *hourly("time,PM25_Measured,PM2.5 1h,PM25", "2026-07-14T{h}:00Z,1,7,{v}"),
+            *(f"{name},1,7,12" for name in ("Minimum", "Maximum", "Avg", "Num", "STD")),
+        ],
+        [],
+        ["time,pm25", f"{FIRST},10"],
+    ),
     "an end stamp alone": (
         hourly("endOfPeriod,PM2.5", "2026-07-14T{n}:00Z,{v}"),
         [],
@@ -250,6 +263,27 @@ def test_parameters_far_down_a_file_count_as_much_as_the_first(run, monkeypatch)
         lines += [f"sensor.{entity},{value},{format_time(parse_time(FIRST) + step * MINUTE)}" for step in range(400)]
     monkeypatch.setattr(sources, "_CHUNK_CHARACTERS", 4000)
     assert run(lines)[:3] == ["time,node,pm25_raw,rh_pct", f"{FIRST},attic,2,30", f"{FIRST},porch,10,70"]
+
+
+def test_a_unit_among_home_assistant_s_attributes_holds(run):
+    states = {"pm2_5": ("5", "µg/m³"), "temperature": ("41", "°F")}
+    history = [
+        [
+            {
+                "entity_id": f"sensor.{name}",
+                "state": state,
+                "attributes": {"unit_of_measurement": unit},
+                "last_changed": FIRST,
+            }
+        ]
+        for name, (state, unit) in states.items()
+    ]
+    assert run([json.dumps(history)]) == ["time,node,pm25_raw,temp_c", f"{FIRST},node,5,5"]
+
+
+def test_a_log_of_elapsed_time_is_refused_as_that(run):
+    lines = ["Start Time,10:00", "Start Date,07/14/2026", "Elapsed Time [s],PM2.5 [mg/m3]", "1,0.01", "2,0.01"]
+    assert "only the time elapsed" in run(lines, status=2)[0]
 
 
 def test_running_means_cover_their_whole_period(tmp_path):
