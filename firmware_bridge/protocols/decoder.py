@@ -1,7 +1,7 @@
 """What every decoder shares. A decoder does no I/O: bytes go in, in any chunking, and Samples come out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from firmware_bridge.flags import Flag
@@ -33,6 +33,10 @@ class Decoder(ABC):
     @abstractmethod
     def feed(self, data: bytes) -> list[Sample]:
         """Take the next bytes, and return the samples that they complete."""
+
+    def commands(self) -> Iterator[bytes]:
+        """What to send to the node, one a second from when its serial port opens."""
+        return iter(())
 
     def reset(self) -> None:
         """The link broke: what came before must not be joined to what comes next."""

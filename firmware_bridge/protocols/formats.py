@@ -87,4 +87,3 @@ JSON_FORMATS = {
     "purpleair": JsonFormat(pm_sensor=PmSensor.PLANTOWER, ambient_humidity=_outside_purpleair),
     "esphome": JsonFormat(passes_others=True),
 }
-FORMATS = (*JSON_FORMATS, *PLANTOWER_MODELS)

@@ -8,10 +8,10 @@ from time import monotonic
 
 from firmware_bridge.fields import FIELDS, SECOND_CHANNEL, TARGETS, senses
 from firmware_bridge.protocols.decoder import EXCERPT_BYTES, Decoder, Sample
-from firmware_bridge.protocols.formats import JSON_FORMATS, PLANTOWER_MODELS, JsonFormat
+from firmware_bridge.protocols.formats import JSON_FORMATS, JsonFormat
 from firmware_bridge.protocols.json_lines import JsonDecoder
 from firmware_bridge.protocols.keys import KeyMap
-from firmware_bridge.protocols.plantower import PlantowerDecoder, model_heard
+from firmware_bridge.protocols.serial_sensors import SERIAL_SENSORS, format_heard
 from firmware_bridge.transports.address import Address
 from firmware_bridge.vocabulary.quantities import is_other_quantity, speaks_of_particles
 
@@ -40,7 +40,7 @@ class PortSpec:
 def decoder_for(spec: PortSpec) -> Decoder:
     preset = JSON_FORMATS.get(spec.format, JsonFormat(passes_others=True))
     keys = KeyMap(preset, spec.keys, spec.scale, spec.offset)
-    return PlantowerDecoder(spec.format, keys) if spec.format in PLANTOWER_MODELS else JsonDecoder(keys)
+    return SERIAL_SENSORS[spec.format].decoder(keys) if spec.format in SERIAL_SENSORS else JsonDecoder(keys)
 
 
 class Port:
@@ -103,7 +103,7 @@ class Port:
 
     def received_message(self, data: bytes) -> None:
         """Take one whole object, which may span lines."""
-        if self.spec.format not in PLANTOWER_MODELS:
+        if self.spec.format not in SERIAL_SENSORS:
             data = re.sub(rb"[\r\n]", b" ", data) + b"\n"
         self.received(data)
 
@@ -124,11 +124,10 @@ class Port:
             return f"none of its fields is known ({names}); map them as in {setting}FIELDS__PM25_ATM=<its key>"
         if not self.heard:
             return "it is silent; check the node's power and wiring"
-        model = model_heard(self.heard)
-        if model and model != self.spec.format:
-            return f"it sends Plantower frames; set {setting}FORMAT={model}, or the model on its label"
+        if model := format_heard(self.heard):
+            return self._about_frames_of(model, setting)
         said = self.decoder.excerpt or self.heard[-EXCERPT_BYTES:]
-        if self.spec.format in PLANTOWER_MODELS and b'{"' in self.heard:
+        if self.spec.format in SERIAL_SENSORS and b'{"' in self.heard:
             return f"it sends JSON; remove {setting}FORMAT"
         if self.spec.address.scheme in ("serial", "ble"):
             if not said.isascii():
@@ -139,6 +138,13 @@ class Port:
         # A networked node's message may hold its place and its Wi-Fi's name, so only its keys are shown.
         keys = b", ".join(re.findall(rb'"(\w+)"\s*:', said)).decode() or "none"
         return f"{self.decoder.complaint}; its first keys are {keys}; check {setting}FORMAT"
+
+    def _about_frames_of(self, model: str, setting: str) -> str:
+        sensor = SERIAL_SENSORS[model].name
+        if model == self.spec.format:
+            return self.decoder.complaint or "it answers, but gives no measurement; check its 5 V supply"
+        on_label = ", or the model on its label" if sensor == "Plantower" else ""
+        return f"it sends {sensor} frames; set {setting}FORMAT={model}{on_label}"
 
     def _is_flooding(self, data: bytes) -> bool:
         now = monotonic()

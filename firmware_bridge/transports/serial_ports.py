@@ -9,13 +9,12 @@ import errno
 import os
 import select
 import termios
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 import serial
 
-from firmware_bridge.protocols.formats import PLANTOWER_MODELS
-from firmware_bridge.protocols.plantower import WAKE_AND_STREAM
 from firmware_bridge.times import Duration
 from firmware_bridge.transports.port import Port
 from firmware_bridge.transports.threads import in_thread
@@ -27,6 +26,7 @@ READS_A_COLLECTION = 8  # so that a flooding port cannot hold up the others
 MOST_COLLECTED = 64 * 1024  # bytes of one port that wait for a drain
 FLOODED_SECONDS = 0.02  # between collections, while a port outruns its baud rate, as USB can
 REOPEN_SECONDS = 1.0
+COMMAND_SECONDS = 1.0  # between two commands to a sensor
 # Between drains. The wait is short after a port has opened, so that its first sample comes soon, and grows from there.
 USUAL_WAIT: Duration = 250
 LONGEST_WAIT: Duration = 2000
@@ -124,12 +124,21 @@ class SerialLinks:
         self._wait = USUAL_WAIT
         self._fastest_baud = max(self._fastest_baud, port.spec.baud)
         self._collect()
+        commanding = asyncio.create_task(_send_commands(descriptor, port))
         try:
             await opened.lost.wait()
         finally:
+            commanding.cancel()
             self._poller.unregister(descriptor)
             del self._open[descriptor]
             os.close(descriptor)
+
+
+async def _send_commands(descriptor: int, port: Port) -> None:
+    for command in port.decoder.commands():
+        with suppress(OSError):  # the next read tells of an unplugged port
+            os.write(descriptor, command)
+        await asyncio.sleep(COMMAND_SECONDS)
 
 
 def _open(port: Port) -> int:
@@ -140,6 +149,4 @@ def _open(port: Port) -> int:
         attributes = termios.tcgetattr(descriptor)
         attributes[_CONTROL_CHARACTERS][termios.VMIN] = 1
         termios.tcsetattr(descriptor, termios.TCSANOW, attributes)
-        if port.spec.format in PLANTOWER_MODELS:
-            os.write(descriptor, WAKE_AND_STREAM)
         return os.dup(descriptor)

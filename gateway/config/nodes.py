@@ -8,6 +8,7 @@ from functools import partial
 from firmware_bridge.errors import InputError
 from firmware_bridge.protocols.decoder import Sample
 from firmware_bridge.transports.address import Address
+from firmware_bridge.transports.kernel import poll_sensor
 from firmware_bridge.transports.mqtt import Broker
 from firmware_bridge.transports.port import Port, PortSpec
 from firmware_bridge.transports.serial_ports import SerialLinks
@@ -36,18 +37,21 @@ def port_spec(settings: Settings, name: str) -> PortSpec:
     node = settings.nodes[name]
     if not node.url:
         raise InputError(f"AQGATE_NODES__{name.upper()}__URL is missing")
+    poll_seconds = node.poll_seconds
+    if node.url.scheme == "kernel" and "poll_seconds" not in node.model_fields_set:
+        poll_seconds = min(poll_seconds, settings.window_seconds / 2)  # so that every window has its humidity
     usual_timeout: float = max(MISSES_TO_TIME_OUT * settings.window_seconds, LEAST_TIMEOUT_SECONDS)
     if node.url.scheme in ("mqtt", "mqtts"):
         usual_timeout = max(usual_timeout, PUBLISHER_TIMEOUT_SECONDS)
-    elif node.url.scheme in ("http", "https"):
-        usual_timeout = max(usual_timeout, MISSES_TO_TIME_OUT * node.poll_seconds)
+    elif node.url.scheme in ("http", "https", "kernel"):
+        usual_timeout = max(usual_timeout, MISSES_TO_TIME_OUT * poll_seconds)
     return PortSpec(
         name=name,
         address=node.url,
         format=node.format,
         baud=node.line_speed,
         characteristic=node.characteristic,
-        poll_seconds=node.poll_seconds,
+        poll_seconds=poll_seconds,
         timeout_seconds=node.timeout_seconds or usual_timeout,
         keys=node.fields,
         scale=node.scale,
@@ -62,6 +66,7 @@ def links(settings: Settings, ports: list[Port], serial: SerialLinks) -> Iterato
         return [port for port in ports if port.spec.address.scheme in schemes]
 
     yield from map(serial.serve, using("serial"))
+    yield from map(poll_sensor, using("kernel"))
     if using("ble"):
         from firmware_bridge.transports.ble import BleLinks
 

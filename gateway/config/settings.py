@@ -18,13 +18,12 @@ from pydantic import (
     model_validator,
 )
 
-from firmware_bridge.protocols.formats import FORMATS, PLANTOWER_MODELS
+from firmware_bridge.protocols.serial_sensors import FORMATS, SERIAL_SENSORS
 from firmware_bridge.transports.address import Address
 
 SYSTEM_STATE_DIR = Path("/var/lib/aqgate")
 MOST_PORTS = 900  # each takes a descriptor, and a service starts with 1,024
 MOST_STATIONS = 50
-PLANTOWER_BAUD = 9600  # fixed in the sensor
 JSON_BAUD = 115200  # what most firmware uses
 
 
@@ -94,7 +93,9 @@ class Section(BaseModel):
 class NodeSettings(Section):
     url: (
         Annotated[
-            Address, _url("serial", "ble", "mqtt", "mqtts", "http", "https"), AfterValidator(_has_topic_or_sensors)
+            Address,
+            _url("serial", "ble", "kernel", "mqtt", "mqtts", "http", "https"),
+            AfterValidator(_has_topic_or_sensors),
         ]
         | None
     ) = None
@@ -121,7 +122,13 @@ class NodeSettings(Section):
 
     @property
     def line_speed(self) -> int:
-        return self.baud or (PLANTOWER_BAUD if self.format in PLANTOWER_MODELS else JSON_BAUD)
+        return self.baud or (SERIAL_SENSORS[self.format].baud if self.format in SERIAL_SENSORS else JSON_BAUD)
+
+    @model_validator(mode="after")
+    def _format_suits_link(self) -> Self:
+        if self.url and self.url.scheme == "kernel" and self.format != "json":
+            raise ValueError("a kernel:// sensor takes no FORMAT; its driver reads it")
+        return self
 
     @model_validator(mode="after")
     def _cell_is_whole(self) -> Self:
@@ -224,7 +231,7 @@ class Settings(Section):
             for station in [node.beside] if node.beside else node.near:
                 if station not in self.stations:
                     yield f"{prefix}BESIDE or NEAR names a station without AQGATE_STATIONS__{station.upper()}__URL"
-            if node.url and node.url.scheme in ("serial", "ble"):
+            if node.url and node.url.scheme in ("serial", "ble", "kernel"):
                 first_user.setdefault(node.url, name)
                 if first_user[node.url] != name:
                     yield f"{prefix}URL is also the URL of {first_user[node.url]}"

@@ -12,7 +12,7 @@ from firmware_bridge.block import Block, join
 from firmware_bridge.errors import InputError
 from firmware_bridge.open_window import OpenWindow
 from firmware_bridge.protocols.decoder import Sample
-from firmware_bridge.protocols.formats import FORMATS
+from firmware_bridge.protocols.serial_sensors import FORMATS
 from firmware_bridge.tables import capture
 from firmware_bridge.times import Duration, Time
 from firmware_bridge.transports.address import Address
