@@ -20,7 +20,8 @@ def module_name(path):
     return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
 
 
-PATHS = {module_name(path): path for package in PACKAGES for path in (ROOT / package).rglob("*.py")}
+FIRMWARE = ROOT / "firmware_bridge/nucleo/main.py"  # it runs on a microcontroller, and nothing imports it
+PATHS = {module_name(path): path for package in PACKAGES for path in (ROOT / package).rglob("*.py") if path != FIRMWARE}
 
 
 def top_level(module):
