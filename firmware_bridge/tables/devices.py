@@ -5,12 +5,19 @@ steady pace of their own, during the same time as those under another name.
 """
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from firmware_bridge.block import Ints
+from firmware_bridge.tables.layout import TableLayout
+from firmware_bridge.tables.losses import listing
+from firmware_bridge.tables.options import ReadOptions
+from firmware_bridge.tables.questions import Answer, Question
 from firmware_bridge.tables.write import Coded
+from firmware_bridge.vocabulary.quantities import recognise
+from firmware_bridge.vocabulary.units import is_measured
 
 _MOST_GROUPS = 2000  # in one chunk; a column with more counts rows or holds free text
 _LEAST_ROWS = 4
@@ -74,3 +81,29 @@ class DeviceWatch:
 
     def simultaneous_names(self) -> list[str]:
         return next((sorted(series.names) for series in self._series.values() if series.overlaps()), [])
+
+
+def check_kept_apart(watches: Mapping[int, DeviceWatch], layout: TableLayout, options: ReadOptions) -> None:
+    """Raise if a watched column tells quantities or devices apart."""
+    option = f"{options.prefix}column"
+    measured = [series.column for series in layout.series if is_measured(series.meaning.field)]
+    for column, watch in watches.items():
+        header = layout.pattern(column)
+        names = watch.simultaneous_names()
+        quantities = {term.field for name in watch.names if (term := recognise(name))}
+        is_named_so = layout.meanings[column].field == "parameter" and len(watch.names) > 1
+        if (is_named_so or len(quantities) > 1) and len(measured) == 1 and layout.parameter is None:
+            value = layout.pattern(measured[0])
+            raise Question(
+                f"{header!r} gives each row's quantity ({listing(sorted(watch.names))}), so {value!r} is not one field",
+                Answer("column", f"{header}=parameter"),
+                Answer("column", f"{value}=value"),
+            )
+        if names and not options.same_stamp:
+            rules = [f"{layout.pattern(each)}=node" for each in (*layout.nodes, column)]
+            raise Question(
+                f"{header!r} tells several devices apart ({listing(names)}), so it is read as with "
+                f"{option} '{header}=node'; give '{header}=skip' if they are one",
+                *(Answer("column", rule) for rule in rules),
+                is_evident=True,
+            )

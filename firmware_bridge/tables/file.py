@@ -10,12 +10,13 @@ import numpy as np
 from firmware_bridge.block import Floats, Ints, Mask
 from firmware_bridge.errors import InputError
 from firmware_bridge.sensors import PmSensor
-from firmware_bridge.tables.devices import DeviceWatch
+from firmware_bridge.tables.companions import ColumnSeries
+from firmware_bridge.tables.devices import DeviceWatch, check_kept_apart
 from firmware_bridge.tables.header import Header
-from firmware_bridge.tables.layout import ColumnSeries, TableLayout
+from firmware_bridge.tables.layout import TableLayout
 from firmware_bridge.tables.losses import Losses, listing
 from firmware_bridge.tables.numbers import is_number
-from firmware_bridge.tables.omissions import LeftOut, about_pollutants
+from firmware_bridge.tables.omissions import LeftOut, about_pollutants, not_given
 from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.periods import PeriodCounts, period_named, rounded
 from firmware_bridge.tables.questions import Answer, Question
@@ -27,7 +28,7 @@ from firmware_bridge.tables.time_columns import has_local_twin, joined, stamp_hi
 from firmware_bridge.tables.values import Values
 from firmware_bridge.tables.write import FORMULA_STARTS, Coded, combined
 from firmware_bridge.times import Duration
-from firmware_bridge.vocabulary.quantities import Rank, pm_sensor, recognise, sensor_named
+from firmware_bridge.vocabulary.quantities import Rank, pm_sensor, sensor_named
 from firmware_bridge.vocabulary.units import POLLUTANTS, is_measured, units_of
 
 MOST_FIELDS = 250
@@ -100,7 +101,7 @@ class TableFile:
         self._values = Values(layout, options, self._losses)
         self._period_columns = [column for column in (*layout.periods, layout.end) if column is not None]
         self._periods = PeriodCounts("".join(map(layout.pattern, self._period_columns[:1])), options.prefix)
-        self._watches = {column: DeviceWatch() for column in layout.labels}
+        self._watches = {column: DeviceWatch() for column in layout.watched}
         self._own_nodes: dict[int, str] = {}  # by number: the node as its columns name it, which is mostly ""
         self._stated_sensors: dict[int, PmSensor] = {}
         self._row_count = 0
@@ -133,22 +134,9 @@ class TableFile:
 
     def left_out(self) -> list[LeftOut]:
         """List the columns and parameters that have numbers but give no known field, unless the user said so."""
-        layout = self.layout
         taken = {label for label, (meaning, _) in self._values.understood.items() if is_measured(meaning.field)}
-        found = [
-            LeftOut(name, name)
-            for name in (*self._values.unwanted, *self._kept_labels())
-            if layout.parameter is not None
-        ]
-        for column, name in enumerate(layout.header.names if layout.parameter is None else ()):
-            has_numbers = any(re.match(r"\W*\d", cell) for cell in layout.header.cells(column))
-            if has_numbers and column not in layout.describing() and layout.meanings[column].rank < Rank.DESCRIBED:
-                found.append(LeftOut(layout.pattern(column), name))
-        return (
-            []
-            if layout.is_ours
-            else [each for each in found if each.label not in taken and not layout.is_given(each.name)]
-        )
+        parameters = [*self._values.unwanted, *self._kept_labels()]
+        return [each for each in not_given(self.layout, parameters) if each.label not in taken]
 
     def has_given_field(self) -> bool:
         return any(
@@ -209,7 +197,7 @@ class TableFile:
         has_commas = any("," in "".join(header.cells(series.column)) for series in layout.series)
         may_be_plain = not has_commas and self._options.decimal != "comma"
         is_numeric = {series.column: may_be_plain and self._looks_numeric(series) for series in layout.series}
-        is_numeric |= dict.fromkeys([*layout.describing(), *layout.labels], False)
+        is_numeric |= dict.fromkeys([*layout.describing(), *layout.watched], False)
         return Body(header.names, header.first_line, is_numeric, layout.time[0])
 
     def _looks_numeric(self, series: ColumnSeries) -> bool:
@@ -222,9 +210,9 @@ class TableFile:
         if not self.layout.nodes:
             return np.full(len(chunk.lines), self._number_of(self.name))
         columns = [chunk.text(column) for column in self.layout.nodes]
-        codes, names = (
-            columns[0] if len(columns) == 1 else combined(columns, lambda parts: "/".join(map(node_name, parts)))
-        )
+        codes, names = columns[0]
+        if len(columns) > 1:
+            codes, names = combined(columns, lambda parts: "/".join(map(node_name, parts)))
         return np.array([self._number_of(name) if name else _NAMELESS for name in map(node_name, names)], int)[codes]
 
     def _rows_of(self, chunk: Chunk, file: int) -> Iterator[Rows]:
@@ -257,6 +245,11 @@ class TableFile:
 
         if self._period_columns:
             self._periods.add(lengths[has_any])
+        self._note_labels(chunk, node, series, time, has_any)
+
+    def _note_labels(self, chunk: Chunk, node: Ints, series: Ints, time: Ints, has_any: Mask) -> None:
+        """Learn from the columns of text which devices, and which kinds of sensor, the rows with a value come from."""
+        layout = self.layout
         for column, watch in self._watches.items():
             codes, names = chunk.text(column)
             watch.add(Coded(codes[has_any], names), series[has_any], time[has_any])
@@ -324,7 +317,7 @@ class TableFile:
         lost = "; ".join(self._losses.describe())
         if self._unreadable > max(_UNREADABLE_SHARE * self._row_count, _UNREADABLE_ROWS):
             raise InputError(f"too many of its {self._row_count:,} rows cannot be read: {lost}")
-        self._check_one_device_a_node()
+        check_kept_apart(self._watches, self.layout, self._options)
         self._values.check_whole()
         fields = self.fields() - {"samples"}
         if any(map(is_measured, fields)) or (fields and (self.has_given_field() or self.is_named)):
@@ -334,29 +327,3 @@ class TableFile:
         if lost or any(is_measured(series.meaning.field) for series in self.layout.series):
             raise InputError("it has no usable value" + (f"; dropped {lost}" if lost else ""))
         raise about_pollutants(self.left_out(), self.layout.role, self._options.prefix)
-
-    def _check_one_device_a_node(self) -> None:
-        layout = self.layout
-        option = f"{self._options.prefix}column"
-        measured = [series.column for series in layout.series if is_measured(series.meaning.field)]
-        for column, watch in self._watches.items():
-            header = layout.pattern(column)
-            names = watch.simultaneous_names()
-            quantities = {term.field for name in watch.names if (term := recognise(name))}
-            is_named_so = layout.meanings[column].field == "parameter" and len(watch.names) > 1
-            if (is_named_so or len(quantities) > 1) and len(measured) == 1 and layout.parameter is None:
-                value = layout.pattern(measured[0])
-                raise Question(
-                    f"{header!r} gives each row's quantity ({listing(sorted(watch.names))}), "
-                    f"so {value!r} is not one field",
-                    Answer("column", f"{header}=parameter"),
-                    Answer("column", f"{value}=value"),
-                )
-            if names and not self._options.same_stamp:
-                rules = [f"{layout.pattern(each)}=node" for each in (*layout.nodes, column)]
-                raise Question(
-                    f"{header!r} tells several devices apart ({listing(names)}), so it is read as with "
-                    f"{option} '{header}=node'; give '{header}=skip' if they are one",
-                    *(Answer("column", rule) for rule in rules),
-                    is_evident=True,
-                )

@@ -2,17 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field, replace
-from itertools import groupby
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from firmware_bridge.fields import ESTIMATE_PARTS, FIELDS, GASES, TARGETS
 from firmware_bridge.tables.choosing import chosen, side_by_side
+from firmware_bridge.tables.companions import ColumnSeries, attach, companion_kinds, is_uncertainty, status_columns
 from firmware_bridge.tables.exports import Export, identify
 from firmware_bridge.tables.header import TIME_NAME, Header
 from firmware_bridge.tables.names import (
     ADDRESSES,
     METADATA_HEADERS,
+    NO_VALUES,
     STATIONS,
     bare,
     metadata_kind,
@@ -30,25 +31,11 @@ from firmware_bridge.vocabulary.quantities import (
     speaks_of_humidity,
 )
 from firmware_bridge.vocabulary.text import key, slug
-from firmware_bridge.vocabulary.units import POLLUTANTS, conversion, is_measured, is_unit, unit_stated
+from firmware_bridge.vocabulary.units import POLLUTANTS, conversion, is_measured, unit_stated
 
 ESTIMATE = re.compile(rf"({'|'.join(TARGETS)})_({'|'.join(ESTIMATE_PARTS)}|basis|cause)")
-_COMPANION = re.compile(r"(.+?)[ _.-]+(qc|qa|qc[ _]flag|flag|status|valid|validity|units?)\s*", re.IGNORECASE)
 _WORD_REFERENCE = re.compile(r"(?i)(?<![a-z])ref(erence)?(?![a-z])")
 _IDENTIFIER = re.compile(r".*(id|no|nr|num|number|code|poc|serial|box|channel)")
-_STATUS = re.compile("status|alarms?|errors?|faults?|flags?")
-_NO_VALUES = {*METADATA_HEADERS, "time", "skip"}
-_LEAST_ALARM_LETTERS = 5
-
-
-@dataclass
-class ColumnSeries:
-    """A column of values, with the columns that give its unit and its quality."""
-
-    column: int
-    meaning: NameMeaning
-    unit: int | None = None
-    qc: list[int] = field(default_factory=list)
 
 
 class TableLayout:
@@ -67,12 +54,13 @@ class TableLayout:
         self.used_patterns: set[str] = set()
         self._key_counts = Counter(map(key, header.names))
         self._known = recognise_all(dict(enumerate(header.names)))
-        self._alarm_letters = _alarm_letters(header)
+        self._companions = companion_kinds(header)
         self.meanings = [self._meaning(name, column) for column, name in enumerate(header.names)]
 
         self.time = self._named_time() or time_columns(header, options)
         self.is_time_given = self.meanings[self.time[0]].rank == Rank.GIVEN
-        self.end = end_column(header, self.time)
+        end = end_column(header, self.time)
+        self.end = None if end is None or self.meanings[end].field == "skip" else end
         for column in self.time:
             self.meanings[column] = NameMeaning("time")
         self.value = self._best_column("value", self._has_numbers)
@@ -88,7 +76,8 @@ class TableLayout:
         self.is_instrument = self.role == "reference" or any(
             meaning.rank == Rank.GIVEN and meaning.field in TARGETS for meaning in self.meanings
         )
-        self._mark_status_columns()
+        for column in status_columns(header, self.meanings) if self.is_instrument else ():
+            self.meanings[column] = NameMeaning("qc")
         self.nodes = self._node_columns()
         self.periods = self._columns_of("period")
         self.pm_sensor = self._best_column("pm_sensor")
@@ -96,9 +85,9 @@ class TableLayout:
         if self.role == "corrected" and self.corrected_targets and "flags" in header.names:
             self.flags = header.names.index("flags")
         self.series = self._series()
-        self._attach_units_and_quality_codes()
+        attach(header, self.meanings, self.series, None if self.parameter is None else self.value)
         unused = set(range(len(header.names))) - (self.describing() - {self.pm_sensor})
-        self.labels = [column for column in sorted(unused) if self._may_tell_devices_apart(column)]
+        self.watched = [column for column in sorted(unused) if self._may_tell_devices_apart(column)]
 
     def describing(self) -> set[int]:
         """Return the columns that say when, where and how the values were measured."""
@@ -155,23 +144,13 @@ class TableLayout:
         if self.is_ours and name not in FIELDS:
             if name in ("time", "node", "pm_sensor"):
                 return NameMeaning(name, rank=Rank.DESCRIBED)
-            return NameMeaning(f"sent_{name}" if name in _NO_VALUES else name)
-        if column in self._alarm_letters:
-            return NameMeaning("alarm")
+            return NameMeaning(f"sent_{name}" if name in NO_VALUES else name)
         known = recognise(name) if column is None else self._known.get(column)
         if known and known.rank > Rank.MENTIONED:
             return known
-        companion = _COMPANION.fullmatch(name)
-        if companion and recognise(companion[1]):
-            return NameMeaning("unit" if companion[2].lower().startswith("unit") else "qc")
-        kind = metadata_kind(name)
-        if (
-            kind == "alarm"
-            and column is not None
-            and any(re.search(r"[.,]\d*[1-9]", cell) for cell in self.header.cells(column))
-        ):
-            return _passing(name)  # an error with decimals is an uncertainty
-        if kind and column is not None:
+        if column is None or is_uncertainty(self.header, column):
+            return _passing(name)
+        if kind := self._companions.get(column) or metadata_kind(name):
             return NameMeaning(kind, unit_stated(name, "pm25") if kind == "value" else "")
         return _passing(name)
 
@@ -243,19 +222,6 @@ class TableLayout:
             is_station |= any(re.search("site|locat|alias", name) for name in naming)
         return "reference" if is_station else "node"
 
-    def _mark_status_columns(self) -> None:
-        """In the log of one instrument, whole numbers under any name for a status are about its value."""
-        names = [key(name) for name in self.header.names]
-        if not self.is_instrument or sum(bool(meaning.pollutant) for meaning in self.meanings) != 1:
-            return
-        for column, name in enumerate(names):
-            subject = _STATUS.sub("", name)
-            is_code = all(re.fullmatch(r"\s*(0x)?\d+\s*", cell) for cell in self.header.cells(column))
-            is_of_another = any(other.startswith(subject) for other in names if other != name)
-            is_free = self.meanings[column].rank < Rank.DESCRIBED and self.meanings[column].field not in _NO_VALUES
-            if subject != name and is_code and is_free and not is_of_another:
-                self.meanings[column] = NameMeaning("qc")
-
     def _node_columns(self) -> list[int]:
         """Several columns name a node together, if the user says so or the file comes from several gateways."""
         given = [column for column in self._columns_of("node") if self.meanings[column].rank == Rank.GIVEN]
@@ -272,7 +238,7 @@ class TableLayout:
         """Say what a column is read as, given whose file this is. None leaves it out."""
         name = meaning.field
         is_given = meaning.rank == Rank.GIVEN
-        if name in _NO_VALUES:
+        if name in NO_VALUES:
             return None
         if self.role == "reference":
             is_a_nodes = self._marks_reference and not (meaning.of_reference or is_given)
@@ -305,35 +271,6 @@ class TableLayout:
         series += [ColumnSeries(columns[label], meaning) for label, meaning in self._taken(meanings, empty).items()]
         return sorted(series, key=lambda each: each.column)
 
-    def _attach_units_and_quality_codes(self) -> None:
-        for column in self._columns_of("unit"):
-            for series in self._described_by(column, ("unit",)):
-                series.unit = column
-        for column in self._columns_of("qc", "alarm"):
-            has_units = any(
-                is_unit(cell.strip().partition(" ")[2]) for cell in set(self.header.cells(column))
-            )  # "V ugm-3"
-            for series in self._described_by(column, ("qc", "alarm")):
-                series.qc.append(column)
-                if has_units:
-                    series.unit = column
-
-    def _described_by(self, column: int, kinds: Collection[str]) -> list[ColumnSeries]:
-        """A unit or QC column belongs to the column that it names, or else to its neighbour; a lone one to the row."""
-        if self.parameter is not None:
-            return [series for series in self.series if series.column == self.value or "qc" in kinds]
-        companion = _COMPANION.fullmatch(self.header.names[column])
-        if companion and (named := recognise(companion[1])):
-            return [series for series in self.series if _is_same(self.meanings[series.column], named)]
-        alike = self._columns_of(*kinds)
-        others = [other for other, meaning in enumerate(self.meanings) if meaning.field not in _NO_VALUES]
-        if any(alike[0] < other < alike[-1] for other in others) and self.meanings[column].field != "alarm":
-            # Such columns follow their values, unless the first of them stands before any value.
-            side = [other for other in others if (other > column) == (alike[0] < others[0])]
-            neighbour = min(side, key=lambda other: abs(other - column), default=None)
-            return [series for series in self.series if series.column == neighbour]
-        return [series for series in self.series if "qc" in kinds or series.meaning.pollutant]
-
     def _may_tell_devices_apart(self, column: int) -> bool:
         """Pick the columns of names or codes that nothing else accounts for."""
         meaning = self.meanings[column]
@@ -357,18 +294,3 @@ def _passing(name: str) -> NameMeaning:
     """A column that we do not know keeps its name, unless that would make it a reference or a known field."""
     is_safe = slug(name) and not _WORD_REFERENCE.search(name) and not is_measured(slug(name))
     return NameMeaning(slug(name) if is_safe else "skip")
-
-
-def _is_same(meaning: NameMeaning, named: NameMeaning) -> bool:
-    return meaning.field == named.field and named.place in ("", meaning.place)
-
-
-def _alarm_letters(header: Header) -> set[int]:
-    """Find a run of one-letter columns of noughts and ones, in which an instrument such as a BAM gives its alarms."""
-
-    def is_bit(column: int) -> bool:
-        cells = {cell.strip() for cell in header.cells(column)[:20]}
-        return len(bare(header.names[column])) == 1 and bool(cells & {"0", "1", "0.0", "0,0"}) and len(cells) <= 2
-
-    runs = [list(run) for is_run, run in groupby(range(len(header.names)), is_bit) if is_run]
-    return {column for run in runs if len(run) >= _LEAST_ALARM_LETTERS for column in run}

@@ -47,6 +47,7 @@ METADATA_HEADERS = {
     "period": keys("averagingtime averagingperiod averaginginterval sampleduration aggtype czasuśredniania"),
     "pm_sensor": keys("pmsensor sensortype sensormodel"),
 }
+NO_VALUES = {*METADATA_HEADERS, "time", "skip"}  # the meanings of columns that give no field
 _KIND_OF = {name: kind for kind, names in METADATA_HEADERS.items() for name in names}
 _COLUMN_OPTION = re.compile(r"(?P<header>.+)=(?P<field>[^=:@]+)(?::(?P<unit>[^@]*))?(?:@(?P<node>.+))?")
 

@@ -1,16 +1,18 @@
 """A read must not succeed without the pollutant or the humidity that its files have."""
 
+import re
 from collections.abc import Sequence, Set
 from typing import NamedTuple
 
 from firmware_bridge.fields import TARGETS
-from firmware_bridge.tables.layout import ESTIMATE
+from firmware_bridge.tables.layout import ESTIMATE, TableLayout
 from firmware_bridge.tables.losses import listing
 from firmware_bridge.tables.names import metadata_kind
 from firmware_bridge.tables.options import ReadOptions, Role
 from firmware_bridge.tables.questions import Answer, Question
 from firmware_bridge.vocabulary.quantities import (
     NameMeaning,
+    Rank,
     is_other_quantity,
     recognise,
     speaks_of_humidity,
@@ -30,6 +32,21 @@ class LeftOut(NamedTuple):
         """Return the pollutant that its name mentions, if any."""
         term = recognise(self.name)
         return term.pollutant if term and not term.of_reference and not ESTIMATE.fullmatch(self.name) else ""
+
+
+def not_given(layout: TableLayout, parameters: Sequence[str]) -> list[LeftOut]:
+    """List the parameters, or else the columns of numbers, on which neither the user nor the export has ruled."""
+    if layout.is_ours:
+        return []
+    if layout.parameter is not None:
+        return [LeftOut(name, name) for name in parameters if not layout.is_given(name)]
+    describing = layout.describing()
+    found = []
+    for column, name in enumerate(layout.header.names):
+        has_numbers = any(re.match(r"\W*\d", cell) for cell in layout.header.cells(column))
+        if has_numbers and column not in describing and layout.meanings[column].rank < Rank.DESCRIBED:
+            found.append(LeftOut(layout.pattern(column), name))
+    return found
 
 
 def check_complete(fields: Set[str], left_out: Sequence[LeftOut], options: ReadOptions, has_given_field: bool) -> None:

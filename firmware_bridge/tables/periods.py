@@ -50,6 +50,7 @@ class PeriodCounts:
             shown = ", ".join(duration_text(length) for length, _ in self._counts.most_common(5))
             rule = f"{self._header}=period:"
             raise Question(
-                f"it mixes averaging times ({shown}); keep one with {self._option_prefix}column '{rule}PERIOD'",
+                f"it mixes averaging times ({shown}); keep one with {self._option_prefix}column '{rule}PERIOD', "
+                f"or ignore them with '{self._header}=skip'",
                 Answer("column", rule + "PERIOD", rule + duration_text(self.usual)),
             )

@@ -11,7 +11,8 @@ import numpy as np
 from firmware_bridge.block import Floats, Mask
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import FIELDS, GASES, LARGEST_VALUE, SECOND_CHANNEL
-from firmware_bridge.tables.layout import ColumnSeries, TableLayout
+from firmware_bridge.tables.companions import ColumnSeries
+from firmware_bridge.tables.layout import TableLayout
 from firmware_bridge.tables.losses import Losses
 from firmware_bridge.tables.numbers import Numbers
 from firmware_bridge.tables.options import ReadOptions
