@@ -181,7 +181,7 @@ def test_an_export_replays_whatever_a_node_calls_its_fields(tmp_path, aqgate):
     aqgate("replay", tmp_path / "a.csv", "--out", tmp_path / "b.csv")
     assert [row["pm25_white"] for row in rows((tmp_path / "b.csv").read_text())] == ["6.7", "27.6"]
     assert aqgate("replay", tmp_path / "b.csv", "--out", "-").out == (tmp_path / "b.csv").read_text()
-    pd.read_csv(tmp_path / "b.csv").filter(regex="^(time|node|flags|pm25(?!_atm))").to_csv(
+    pd.read_csv(tmp_path / "b.csv").filter(regex="^(time|node|samples|flags|pm25(?!_atm))").to_csv(
         tmp_path / "c.csv", index=False
     )
     assert "no raw ones" in aqgate("replay", tmp_path / "c.csv", "--out", "-", status=2).err
