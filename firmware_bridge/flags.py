@@ -25,7 +25,6 @@ class Cause(StrEnum):
     NO_INPUT = "no_input"
     NO_CALIBRATION = "no_calibration"
     UNKNOWN_SENSOR = "unknown_sensor"
-    UNVALIDATED = "unvalidated"
     FALLBACK = "calibration_fallback"
     REPAIR_HALTED = "repair_halted"
     REMOTE_REPAIR = "remote_repair"
@@ -111,7 +110,6 @@ MEANINGS: Mapping[Cause, Meaning] = {
         "or run `aqgate train`.",
     ),
     Cause.UNKNOWN_SENSOR: Meaning("the kind of sensor is unknown, so {} gets a cautious correction"),
-    Cause.UNVALIDATED: Meaning("{} is the sensor's own estimate, which was never checked against a reference"),
     Cause.FALLBACK: Meaning(
         "the usual calibration for {} cannot answer",
         advice="The calibration for {} cannot answer, so the next one in line serves. `aqgate check` says why.",

@@ -57,6 +57,7 @@ def coarsen(block: Block, period: Duration | PeriodsOf, least_share: float = 0.0
         np.add.reduceat(block.samples, first, axis=1),
         {name: mean(values) for name, values in block.fields.items()},
         {flag: np.logical_or.reduceat(raised, first, axis=1) for flag, raised in block.flags.items()},
+        block.pm_sensors,
     )
 
 

@@ -11,6 +11,7 @@ from firmware_bridge.block import Block, Floats
 from firmware_bridge.flags import Flag
 from firmware_bridge.protocols.decoder import Sample
 from firmware_bridge.resample import resample
+from firmware_bridge.sensors import PmSensor
 from firmware_bridge.times import Duration, Time
 
 _KEY_COLUMNS = 2  # a row begins with its node and its time into the window
@@ -22,6 +23,7 @@ class OpenWindow:
         self.start = start
         self.length = length
         self.end = start + length
+        self.pm_sensors: dict[str, PmSensor] = {}  # by node; see `named_pm_sensors`
         # By the fields that a sample has: rows of node, time into the window, and values.
         self._rows: dict[tuple[str, ...], array[float]] = {}
         self._flags: dict[Flag, set[int]] = {}
@@ -60,7 +62,7 @@ class OpenWindow:
         for name, flagged in self._flags.items():
             raised = flags.setdefault(name, np.zeros(block.shape, bool))
             raised[list(flagged)] = True
-        return replace(block, flags=flags)
+        return replace(block, flags=flags, pm_sensors=self.pm_sensors)
 
     def to_json(self) -> str:
         rows = [(fields, rows.tolist()) for fields, rows in self._rows.items()]

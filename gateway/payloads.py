@@ -23,6 +23,7 @@ class Estimate(TypedDict):
     drift: Literal["ok", "watch", "drifted"] | None
     cause: NotRequired[str]
     repair: NotRequired[float]  # `value` is the serving box's plus this
+    validated: NotRequired[Literal[False]]  # its curve was never checked against a reference
     calibration: str | None
     basis: Literal["stock", "datasheet", "nearby", "transfer", "colocation", "repaired"] | None
 

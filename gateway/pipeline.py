@@ -45,6 +45,7 @@ class Pipeline:
         self._reference_targets: set[str] = set()
 
     def feed(self, block: Block) -> Iterator[Outcome]:
+        self.registry.note_pm_sensors(block.pm_sensors)
         self._load(block.nodes)
         while block.time.size:
             self.take_refits()
@@ -76,6 +77,7 @@ class Pipeline:
         return self._core.snapshot()
 
     def restore(self, snapshot: Snapshot) -> None:
+        self.registry.note_pm_sensors(snapshot.pm_sensors)
         self._load([*snapshot.state.nodes, *(node for node, _ in snapshot.repairs)])
         self._reference_targets |= snapshot.reference.targets
         self._core.restore(snapshot)

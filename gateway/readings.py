@@ -102,6 +102,8 @@ def _estimates(estimates: Estimates) -> Iterator[Estimate | None]:
         )
         if correction:
             estimate["repair"] = repair
+        elif not calibration.manifest.is_validated:
+            estimate["validated"] = False
         if STATES[drift].cause:
             estimate["cause"] = STATES[drift].cause
         yield estimate

@@ -20,6 +20,7 @@ from firmware_bridge.times import DAY, HOUR, Duration, Time
 from models.calibration.folder import Calibration
 from models.calibration.manifest import PREDICTION
 from models.calibration.registry import Registry
+from models.calibration.stock import PM_TARGETS
 from models.drift.states import drift_events
 from models.estimating import Estimator
 from models.events import Event, flag_events
@@ -61,7 +62,7 @@ class Core:
         self._switch_rules = switch_rules or SwitchRules()
         self._state = State()
         self._repairer = Repairer(registry, repair_rules or RepairRules())
-        self._heeded: tuple[int, int] | None = None  # how many of the log's times, and for how many nodes
+        self._heeded: object = None  # what the registry and the nodes were like when it last followed them
 
     def step(self, block: Block) -> Outcome:
         newcomers = set(block.nodes).difference(self._state.nodes)
@@ -79,7 +80,8 @@ class Core:
 
     def snapshot(self) -> Snapshot:
         """All that the core has learnt. It shares the core's memory, so use it before the next step."""
-        return Snapshot(self._state, self._repairer.learnt, self._repairer.reference)
+        repairer = self._repairer
+        return Snapshot(self._state, repairer.learnt, repairer.reference, self._registry.named_pm_sensors)
 
     def restore(self, snapshot: Snapshot) -> None:
         self._state = snapshot.state
@@ -100,7 +102,7 @@ class Core:
             yield rest
 
     def _follow_log(self, time: Time) -> None:
-        heeded = bisect_right(self._registry.log.times, time), len(self._state.nodes)
+        heeded = bisect_right(self._registry.log.times, time), len(self._state.nodes), self._registry.version
         if heeded != self._heeded:
             self._heeded = heeded
             self._registry.move_to(time)
@@ -163,7 +165,7 @@ class Core:
         return constants
 
     def _could_sense(self, target: str, block: Block) -> bool:
-        is_served = target in PROMISED_TARGETS or target in self._registry.trained_targets
+        is_served = target in (*PROMISED_TARGETS, *PM_TARGETS) or target in self._registry.trained_targets
         return is_served and any(senses(target, name) for name in block.fields)
 
     def _sensed(self, target: str, line_up: list[Candidate], block: Block) -> Mask:

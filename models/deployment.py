@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from firmware_bridge.fields import GASES
+from firmware_bridge.sensors import PmSensor
 from firmware_bridge.times import EVER, Period, Time
 
 PM_SENSOR = "pm"
@@ -17,7 +18,7 @@ class NodeProfile:
     """What holds for a node at one time: its settings, overridden by its log."""
 
     site: str | None = None  # nodes with the same one breathe the same air
-    pm_sensor: str | None = None  # the kind of particle sensor, where the user or the format has told it
+    pm_sensor: PmSensor | None = None  # where the user has told it
     no2_cell: str | None = None  # names the stock calibration that `constants` complete
     constants: Mapping[str, float] = field(default_factory=dict)  # graphs take them like fields
     beside: str | None = None  # a station, or a calibrated node

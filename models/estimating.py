@@ -13,7 +13,7 @@ from models.drift import shift, states
 from models.drift.neighbours import diverged
 from models.drift.spike import spiking
 from models.drift.unfamiliar import unfamiliar
-from models.estimates import Estimates
+from models.estimates import Correction, Estimates
 from models.features import Features
 from models.history import History
 from models.inference import Answers, Candidate, infer
@@ -23,6 +23,9 @@ from models.state import Owner, State, StateKey
 from models.switch import SwitchRules, switch
 
 DOUBT_WIDENS = 1.5
+# At the top of its range a sensor says little more than that the air is very bad, and no curve has been tried there.
+LEAST_SHARE_WHEN_SATURATED = 0.4  # of the raw value
+MOST_TIMES_WHEN_SATURATED = 3.0
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,11 @@ class Estimator:
             verdicts[states.DIVERGED] = has_diverged
             answers.raise_flag(Cause.NEIGHBOURS, target, stands_out)
             doubted = doubted | stands_out
-        low, high = _interval(value, repairs.half_width * np.where(doubted, DOUBT_WIDENS, 1), answers)
+        is_corrected = repairs.correction != Correction.NONE
+        low, high = _interval(value, repairs.half_width * np.where(doubted, DOUBT_WIDENS, 1), is_corrected, answers)
+        for index, calibration in enumerate(answers.calibrations):
+            if calibration.manifest.is_for_unknown_sensor:
+                answers.raise_flag(Cause.UNKNOWN_SENSOR, target, (answers.served == index) & ~is_corrected)
 
         self._explain_fallbacks(target, answers, sensed)
         estimates = Estimates(
@@ -114,9 +121,12 @@ class Estimator:
         answers.raise_flag(Cause.NO_INPUT, target, sensed & ~is_uncalibrated & ~answers.answered)
 
 
-def _interval(value: Floats, half_width: Floats, answers: Answers) -> tuple[Floats, Floats]:
-    """Where two channels disagree, either may be right, so it spans both."""
-    return np.fmin(value - half_width, answers.other_channel), np.fmax(value + half_width, answers.other_channel)
+def _interval(value: Floats, half_width: Floats, is_corrected: Mask, answers: Answers) -> tuple[Floats, Floats]:
+    """Where two channels disagree, either may be right, so it spans both. A station's word makes it even."""
+    low = np.fmin(value - half_width, answers.other_channel)
+    high = np.fmax(value + half_width * np.where(is_corrected, 1, answers.upward), answers.other_channel)
+    low = np.where(answers.saturated, np.minimum(low, LEAST_SHARE_WHEN_SATURATED * answers.key), low)
+    return low, np.where(answers.saturated, np.maximum(high, MOST_TIMES_WHEN_SATURATED * value), high)
 
 
 def _published(values: Floats) -> Floats:

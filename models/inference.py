@@ -33,6 +33,8 @@ class Answers:
     key: Floats  # the key input
     key_mean: Floats  # over the calibration's averaging time
     other_channel: Floats  # what the white box makes of a disagreeing channel that was not used
+    upward: Floats  # how many times as far the interval reaches above the value as below it
+    saturated: Mask  # the key input is at the top of the sensor's range
     doubted: Mask  # a flag on an input widens the interval
     served: Ints  # indexes `calibrations`; -1 for none
     calibrations: list[Calibration] = field(default_factory=list)
@@ -42,7 +44,8 @@ class Answers:
     def blank(cls, shape: tuple[int, ...]) -> "Answers":
         key, key_mean, other = np.full((3, *shape), np.nan)
         boxes = BoxOutputs(*np.full((4, *shape), np.nan))
-        return cls(boxes, key, key_mean, other, np.zeros(shape, bool), np.full(shape, -1))
+        saturated, doubted = np.zeros((2, *shape), bool)
+        return cls(boxes, key, key_mean, other, np.ones(shape), saturated, doubted, np.full(shape, -1))
 
     @property
     def answered(self) -> Mask:
@@ -95,8 +98,8 @@ def _answer(answers: Answers, candidate: Candidate, waiting: Mask, checked: Chec
     answered = ~np.isnan(boxes.white)
     answers.raise_flag(Cause.FALLBACK, manifest.target, answered & np.isnan(boxes.black), rows)
     key, key_mean = _key_input(candidate, boxes, checked, features)
-    into = *answers.boxes, answers.key, answers.key_mean
-    for array, result in zip(into, (*boxes, key, key_mean), strict=True):
+    into = *answers.boxes, answers.key, answers.key_mean, answers.upward
+    for array, result in zip(into, (*boxes, key, key_mean, np.array(manifest.upward)), strict=True):
         array[rows] = np.where(answered, result, array[rows])
     answers.served[rows] = np.where(answered, len(answers.calibrations), answers.served[rows])
     answers.calibrations.append(calibration)
@@ -104,6 +107,9 @@ def _answer(answers: Answers, candidate: Candidate, waiting: Mask, checked: Chec
     for spec in manifest.inputs:
         if spec.optional and not spec.span_s:
             answers.raise_flag(Cause.MISSING, spec.field, answered & np.isnan(inputs[spec.name]), rows)
+    saturated = checked.block.flags.get(Flag.of(Cause.SATURATED, manifest.key.field))
+    if saturated is not None:
+        answers.saturated[rows] |= answered & saturated[rows]
     answers.doubted[rows] |= answered & _doubted(calibration, checked)[rows]
     _try_other_channel(answers, candidate, inputs, answered, checked)
 

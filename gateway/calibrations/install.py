@@ -2,19 +2,23 @@
 
 import re
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import TARGETS
+from firmware_bridge.sensors import PmSensor
 from firmware_bridge.times import format_time
 from gateway.calibrations.archive import Archive, gateway_registry
 from gateway.calibrations.journal import Action, JournalEntry
+from gateway.calibrations.saved_learning import last_saved
 from gateway.config.settings import Settings
 from gateway.daemon.clock import Clock
 from gateway.ownership import hand_back
 from models.calibration.folder import ID_PATTERN, MANIFEST_FILE, Calibration, set_aside
-from models.calibration.registry import DEFAULT, Registry, all_stock
+from models.calibration.registry import DEFAULT, Registry
+from models.calibration.stock import all_stock
 from models.deployment import Stay, still_hold
 
 
@@ -43,9 +47,14 @@ class Calibrations:
         journalled = {entry.node for entry in self.archive.journal.entries()}
         return sorted({*self.settings.node_names, *with_folder, *journalled} - {DEFAULT})
 
+    @cached_property
+    def _named_pm_sensors(self) -> dict[str, PmSensor]:
+        return last_saved(self.settings.state_dir).snapshot.pm_sensors
+
     def registry(self, node: str) -> Registry:
         """As the daemon would have it now."""
         registry = gateway_registry(self.settings, [node])
+        registry.note_pm_sensors(self._named_pm_sensors)
         registry.move_to(self.now)
         return registry
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     reading.add_node_arguments(parser)
+    reading.add_sensor_argument(parser)
     reading.add_reference_arguments(parser)
     parser.add_argument("--target", required=True, choices=TARGETS)
     parser.add_argument("--models", type=Path, help="a folder of calibrations; without one, the stock ones serve")

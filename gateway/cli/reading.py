@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from firmware_bridge.sensors import PmSensor
 from firmware_bridge.tables.options import ReadOptions, Role
 
 if TYPE_CHECKING:
@@ -48,6 +49,15 @@ def add_node_arguments(parser: argparse.ArgumentParser, metavar: str = "NODES", 
     )
 
 
+def add_sensor_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--sensor",
+        type=str.lower,
+        choices=[sensor.value for sensor in PmSensor],
+        help="the kind of particle sensor, for nodes without a SENSOR setting",
+    )
+
+
 def add_reference_arguments(parser: argparse.ArgumentParser, required: bool = True) -> None:
     group = parser.add_argument_group("reading the reference")
     group.add_argument(
@@ -63,7 +73,8 @@ def node_files(args: argparse.Namespace) -> "NodeFiles":
     from gateway.offline.files import NodeFiles
 
     options = replace(_options(args, "node", ""), names=tuple(args.name or ()))
-    return NodeFiles(args.nodes, options, getattr(args, "env_file", None))
+    sensor = getattr(args, "sensor", None)
+    return NodeFiles(args.nodes, options, getattr(args, "env_file", None), PmSensor(sensor) if sensor else None)
 
 
 def reference_files(args: argparse.Namespace) -> "ReferenceFiles":

@@ -19,6 +19,7 @@ REPAIR_OPTIONS = ("reference_delay", "remote", "repair", "method", "trigger", "t
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     reading.add_node_arguments(parser)
+    reading.add_sensor_argument(parser)
     parser.add_argument("--models", type=Path, help="default: those of --env-file's gateway, else the stock ones")
     parser.add_argument("--env-file", type=Path, help="the nodes' settings")
     parser.add_argument("--node-log", type=Path, metavar="FILE", help="default: that of the gateway in --env-file")

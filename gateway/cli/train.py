@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_colocation_arguments(parser: argparse.ArgumentParser) -> None:
     reading.add_node_arguments(parser)
+    reading.add_sensor_argument(parser)
     reading.add_reference_arguments(parser, required=False)
     parser.add_argument("--target", required=True, choices=TARGETS)
     parser.add_argument("--out", required=True, type=Path, metavar="MODELS", help="gets <node>/<target>/")

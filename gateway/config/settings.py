@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from firmware_bridge.protocols.serial_sensors import FORMATS, SERIAL_SENSORS
+from firmware_bridge.sensors import PmSensor
 from firmware_bridge.transports.address import Address
 
 SYSTEM_STATE_DIR = Path("/var/lib/aqgate")
@@ -100,6 +101,7 @@ class NodeSettings(Section):
         | None
     ) = None
     format: Annotated[str, Lower, AfterValidator(_known_format)] = "json"
+    sensor: Annotated[PmSensor, Lower] | None = None
     baud: int | None = Field(default=None, ge=300, le=4_000_000)
     characteristic: Uuid | None = None
     poll_seconds: float = Field(default=10, ge=0.1, le=3600)

@@ -71,7 +71,11 @@ class LivePipeline:
         for request, calibration in self.pipeline.take_refits():
             log.info("%s: calibration %s is on trial for %s", request.node, calibration.id, request.target)
             self.has_news = True
+        version = self.pipeline.registry.version
         outcome = self._feed_or_recover(block)
+        if self.pipeline.registry.version != version:  # a node has named its sensor, so another curve serves it
+            self.has_news = True
+            self._is_checked_for_gaps = False
         if not outcome:
             return Outcome(block, block.flags | {Flag.of(Cause.NOT_CORRECTED): block.samples > 0})
         self._journal.note_served(outcome)
@@ -116,6 +120,7 @@ class LivePipeline:
         registry = Registry(settings.models_folder, profiles(settings), self._log)
         with trying("the promoted calibrations cannot be read"):
             self._archive.put_promotions_into(registry, settings.node_names)
+        registry.note_pm_sensors(snapshot.pm_sensors)
         self._keep_former_stock(registry, snapshot)
         registry.load(settings.node_names)
         return Pipeline(registry, switch_rules(settings), RepairRules(mode), self.refitter if mode == "on" else None)
@@ -160,7 +165,7 @@ class LivePipeline:
             log.exception("a window could not be corrected")
         whole = self.pipeline.snapshot()
         without_monitors = replace(whole, state=State(list(self._settings.node_names)))
-        without_any = Snapshot(State(list(self._settings.node_names)), {}, whole.reference)
+        without_any = replace(without_monitors, state=State(list(self._settings.node_names)), repairs={})
         for snapshot in (whole, without_monitors, without_any):
             self.pipeline.restore(snapshot)
             try:

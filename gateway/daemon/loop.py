@@ -10,6 +10,7 @@ from firmware_bridge.protocols.decoder import Sample
 from firmware_bridge.reference import ReferenceValue
 from firmware_bridge.times import SECOND, format_time
 from firmware_bridge.transports.serial_ports import USUAL_WAIT, SerialLinks
+from gateway.config.core_setup import named_pm_sensors
 from gateway.config.nodes import links, open_ports
 from gateway.config.settings import Settings
 from gateway.daemon import systemd
@@ -50,6 +51,7 @@ class Daemon:
         self._started = clock.uptime()
         self._boot_time = clock.boot_time()
         ports = open_ports(settings, self._deliver)
+        self._ports_by_node = ports
         self.ports = [port for group in ports.values() for port in group]
         self._presence = Presence(ports, self._started)
         self._serial = SerialLinks()
@@ -194,6 +196,7 @@ class Daemon:
     def _close_window(self, now: int) -> None:
         closed = self._window
         self._window = self._new_window(now)
+        closed.pm_sensors = named_pm_sensors(self._ports_by_node)
         for port in self.ports:
             port.new_window()
         self._submit(closed)

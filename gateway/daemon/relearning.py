@@ -5,6 +5,7 @@ worker grows with the store. When it has caught up, the live pipeline takes what
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from time import monotonic
 
@@ -53,7 +54,7 @@ class Relearning:
                 for name, corrector in relearnt.items():
                     if name not in own or own[name].learner.live.count <= corrector.learner.live.count:
                         own[name] = corrector
-        return Snapshot(learnt.state if self.with_monitors else live.state, live.repairs, live.reference)
+        return replace(live, state=learnt.state) if self.with_monitors else live
 
     def _slices(self, now: Time) -> Iterator[Period]:
         """The last weeks, and for a node that has left its station, its last weeks there."""

@@ -10,10 +10,12 @@ from firmware_bridge.errors import InputError
 from firmware_bridge.fields import TARGETS
 from firmware_bridge.open_window import OpenWindow
 from firmware_bridge.reference import ReferenceValue
+from firmware_bridge.sensors import PmSensor
 from firmware_bridge.times import MINUTE
 from firmware_bridge.transports.port import Port
 from gateway.calibrations.archive import gateway_registry
-from gateway.config.core_setup import switch_rules
+from gateway.calibrations.saved_learning import last_saved
+from gateway.config.core_setup import named_pm_sensors, switch_rules
 from gateway.config.nodes import open_ports
 from gateway.config.settings import Settings
 from gateway.daemon.clock import Clock
@@ -78,6 +80,7 @@ async def _heard(settings: Settings, seconds: float) -> tuple[list[Verdict], lis
             found.append(("FAIL", subject, f"{port.spec.address}: {port.diagnosis()}"))
         if omissions := port.omissions():
             found.append(("note", subject, omissions))
+    window.pm_sensors = named_pm_sensors(groups)
     return found, [block] if (block := window.close()) else []
 
 
@@ -122,6 +125,7 @@ def _calibrations(settings: Settings, heard: list[Block]) -> Iterator[Verdict]:
     registry = gateway_registry(settings, settings.node_names)
     for problem in dict.fromkeys(registry.problems.values()):
         yield "FAIL", "calibration", f"{problem}; train it again, or move it away"
+    registry.note_pm_sensors(last_saved(settings.state_dir).snapshot.pm_sensors)
     pipeline = Pipeline(registry, switch_rules(settings))
     for outcome in chain.from_iterable(map(pipeline.feed, heard)):
         for target, estimates in outcome.estimates.items():
@@ -139,7 +143,11 @@ def _calibration(first: Calibration | None, estimates: Estimates, row: int) -> t
     if not served or (served is not first and first.manifest.basis != "stock"):
         needs = ", ".join(dict.fromkeys(spec.field for spec in first.manifest.inputs if not spec.optional))
         return "FAIL", f"{first.id} gives no number; it needs {needs}; map those, or train again"
-    return "ok", f"{estimates.value[row, 0]} µg/m³ by {served.id} ({served.manifest.basis})"
+    words = f"{estimates.value[row, 0]} µg/m³ by {served.id} ({served.manifest.basis})"
+    if served.manifest.is_for_unknown_sensor:
+        advice = f"set the node's SENSOR to one of {', '.join(PmSensor)}, or NEAR to a station"
+        return "note", f"{words}; the kind of sensor is unknown, so the curve is a cautious one; {advice}"
+    return "ok", words
 
 
 async def _stations(settings: Settings, seconds: float) -> list[Verdict]:

@@ -17,6 +17,7 @@ from firmware_bridge.tables import capture
 from firmware_bridge.times import Duration, Time
 from firmware_bridge.transports.address import Address
 from firmware_bridge.transports.port import Port
+from gateway.config.core_setup import named_pm_sensors
 from gateway.config.nodes import open_ports
 from gateway.config.settings import NodeSettings, Settings
 from gateway.daemon.clock import Clock
@@ -79,8 +80,8 @@ class _Player:
         self._length = length
         self._window = OpenWindow(self._nodes, 0, length)
         self._now: Time = 0
-        groups = open_ports(settings, self._take)
-        self.ports = {port.spec.name: port for group in groups.values() for port in group}
+        self._groups = open_ports(settings, self._take)
+        self.ports = {port.spec.name: port for group in self._groups.values() for port in group}
 
     def windows(self, recording: list[capture.Received]) -> Iterator[Block]:
         for number, within in groupby(recording, lambda received: received.time // self._length):
@@ -91,6 +92,7 @@ class _Player:
             for received in within:
                 self._now = received.time
                 self.ports[received.port].received(received.data)
+            self._window.pm_sensors = named_pm_sensors(self._groups)
             if block := self._window.close():
                 yield block
 

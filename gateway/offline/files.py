@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from firmware_bridge.block import Block, join
+from firmware_bridge.sensors import PmSensor
 from firmware_bridge.tables.capture import is_capture
 from firmware_bridge.tables.options import ReadOptions, Role
 from firmware_bridge.tables.read import Reader
@@ -17,6 +18,7 @@ class NodeFiles:
     paths: Sequence[Path]
     options: ReadOptions
     env_file: Path | None = None  # says how the bytes of a capture are decoded
+    pm_sensor: PmSensor | None = None  # of every node, in place of what the files say
 
     def reader(self, role: Role | None, only: Sequence[str]) -> Reader:
         """Read for `import`, whose output is of no use without a pollutant."""
@@ -25,6 +27,13 @@ class NodeFiles:
 
     def blocks(self, window: Duration = MINUTE, role: Role = "node") -> Iterator[Block]:
         """Stream the blocks in order of time. The role "corrected" keeps an export's corrected values."""
+        blocks = self._read(window, role)
+        sensor = self.pm_sensor
+        if not sensor:
+            return blocks
+        return (replace(block, pm_sensors=dict.fromkeys(block.nodes, sensor)) for block in blocks)
+
+    def _read(self, window: Duration, role: Role) -> Iterator[Block]:
         if not all(map(is_capture, self.paths)):
             return Reader(self.paths, replace(self.options, role=role), say, show_progress).blocks(window)
         from gateway.config.environment import settings_of_file

@@ -10,8 +10,10 @@ import numpy as np
 
 from firmware_bridge.block import Block, join
 from firmware_bridge.errors import InputError
+from firmware_bridge.sensors import PmSensor
 from firmware_bridge.times import EVER, SECOND, Period, format_time
 from gateway.calibrations import node_log
+from gateway.calibrations.saved_learning import last_saved
 from gateway.offline.files import NodeFiles, ReferenceFiles
 from gateway.offline.setup import FileSetup
 from gateway.offline.stored_data import state_folder, stored_reference, stored_windows
@@ -59,6 +61,7 @@ def read_training_data(request: TrainingRequest, options: TrainOptions) -> Train
         nodes = _chosen(_windows(request), request.nodes)
         reference = request.reference_files.block().between(*request.period)
 
+    nodes = replace(nodes, pm_sensors=_pm_sensors(request, registry, state_dir, nodes))
     sensors = {sensor_of(field) for field in options.inputs} - {WEATHER_SENSOR} or set(sensors_behind(request.target))
     ruled_out = {
         node: _ruled_out(request, registry, sensors, nodes.for_nodes([node]), reference) for node in nodes.nodes
@@ -79,6 +82,15 @@ def _registry(request: TrainingRequest, state_dir: Path | None) -> Registry:
     registry = setup.registry()
     registry.move_to(request.period.end - 1)
     return registry
+
+
+def _pm_sensors(
+    request: TrainingRequest, registry: Registry, state_dir: Path | None, nodes: Block
+) -> dict[str, PmSensor]:
+    registry.note_pm_sensors(last_saved(state_dir).snapshot.pm_sensors if state_dir else nodes.pm_sensors)
+    if request.node_files.pm_sensor:
+        registry.note_pm_sensors(dict.fromkeys(nodes.nodes, request.node_files.pm_sensor))
+    return {node: sensor for node in nodes.nodes if (sensor := registry.pm_sensor(node))}
 
 
 def _reference_for_store(request: TrainingRequest, state_dir: Path, registry: Registry) -> Block:

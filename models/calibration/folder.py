@@ -6,6 +6,7 @@ Its id is the hash of the manifest's stored bytes, which hold the graphs' hashes
 import hashlib
 import json
 from collections.abc import Mapping
+from copy import copy
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -87,16 +88,25 @@ class Calibration:
     """Each graph takes any of the manifest's inputs by name, and gives `mean` and `std`."""
 
     def __init__(self, manifest: Manifest, white: bytes, black: bytes, stored_manifest: bytes | None = None) -> None:
-        self.manifest = manifest
         self.graphs = {"white": white, "black": black}
         self.has_black_box = white != black
+        self._take(manifest, stored_manifest)
+        declared = {spec.name for spec in manifest.inputs}
+        self._white = _Session("white.onnx", white, manifest.white, declared)
+        self._black = _Session("black.onnx", black, manifest.black, declared) if self.has_black_box else None
+
+    def with_manifest(self, **changes: object) -> "Calibration":
+        """Another calibration, which shares this one's open graphs."""
+        other = copy(self)
+        other._take(self.manifest.model_copy(update=changes), None)
+        return other
+
+    def _take(self, manifest: Manifest, stored_manifest: bytes | None) -> None:
+        self.manifest = manifest
         self.trained_period = manifest.trained_period
         self._stored_manifest = stored_manifest or manifest.model_dump_json(indent=1).encode()
         hashed = format1.identity(manifest.model_dump(mode="json")) if manifest.format == 1 else self._stored_manifest
         self.id = "c" + sha256(hashed)[:7]  # a letter first, or a spreadsheet would read 12e45678 as a number
-        declared = {spec.name for spec in manifest.inputs}
-        self._white = _Session("white.onnx", white, manifest.white, declared)
-        self._black = _Session("black.onnx", black, manifest.black, declared) if self.has_black_box else None
 
     def predict(self, inputs: Mapping[str, Floats]) -> BoxOutputs:
         inputs = {name: np.ascontiguousarray(values, np.float32) for name, values in inputs.items()}

@@ -94,6 +94,9 @@ class Manifest(_Part):
     key: KeyInput
     residual_limit: float = Field(gt=0)  # Algorithm 1's T1, µg/m³
     gain_drift: float = Field(default=0, ge=0)  # the standard deviation of the gain, long after the training
+    upward: float = Field(default=1, ge=1)  # how many times as far the interval reaches above the value as below
+    is_validated: bool = True  # against a reference, somewhere
+    is_for_unknown_sensor: bool = False
     averaging_s: int = Field(default=3600, ge=1, le=86400)
     # Of the training data's means over `averaging_s`, by field and for PREDICTION.
     quantiles: dict[str, Percentiles] = {}

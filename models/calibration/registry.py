@@ -1,21 +1,20 @@
 """Which calibrations may serve a node, best first.
 
 A node's fallbacks for a target are: a promoted refit, its own installed calibration, the one that all nodes share, and
-the stock ones. `load` does all the reading, so that the core can look things up without any.
+the stock ones. The pipeline does all the reading beforehand, so that the core can look things up without any.
 """
 
 from collections.abc import Iterable, Mapping
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from firmware_bridge.fields import TARGETS
+from firmware_bridge.sensors import PmSensor
 from firmware_bridge.times import EVER, SECOND, Period, Time
 from models.calibration.folder import Calibration, CalibrationError
+from models.calibration.stock import PM_TARGETS, stock, stock_for_particles
 from models.deployment import WEATHER_SENSOR, DeploymentLog, NodeProfile, Replacement, Stay, sensor_of
 
-STOCK = Path(__file__).with_name("stock")
-STOCK_PM25 = ("pm25-atm", "pm25-cf1", "pm25-raw")
 DEFAULT = "default"  # the folder of the calibrations that all nodes share
 _UNSET = NodeProfile()
 
@@ -32,15 +31,6 @@ class _Installed(NamedTuple):
     shared: Calibration | None = None
 
 
-@cache
-def stock(name: str) -> Calibration:
-    return Calibration.load(STOCK / name)
-
-
-def all_stock() -> list[Calibration]:
-    return [stock(folder.name) for folder in sorted(STOCK.iterdir())]
-
-
 class Registry:
     def __init__(
         self, folder: Path | None, settings: Mapping[str, NodeProfile] | None = None, log: DeploymentLog | None = None
@@ -53,6 +43,8 @@ class Registry:
         self.promoted: dict[NodeTarget, Promoted] = {}
         self.corrected_stock: dict[NodeTarget, Calibration] = {}  # it stays, as a correction was learnt for it
         self.trained_targets = {path.name for path in folder.glob("[!.]*/*")} if folder else set()
+        self.named_pm_sensors: dict[str, PmSensor] = {}
+        self.version = 0  # it rises as they are named
         self._installed: dict[NodeTarget, _Installed] = {}
         self._opened: dict[Path, Calibration] = {}
         self._time = EVER
@@ -80,6 +72,19 @@ class Registry:
             for cell in [self.settings.get(node, _UNSET).no2_cell, *(entry.no2_cell for entry in replacements)]:
                 if cell:
                     stock(cell)
+
+    def note_pm_sensors(self, named: Mapping[str, PmSensor]) -> None:
+        """Take the kinds that the nodes' formats or messages name."""
+        news = {node: sensor for node, sensor in named.items() if self.named_pm_sensors.get(node) != sensor}
+        self.named_pm_sensors |= news
+        self.version += len(news)
+        for key in [(node, target) for node in news for target in PM_TARGETS]:
+            if key in self._installed:
+                self._line_up(*key)
+
+    def pm_sensor(self, node: str) -> PmSensor | None:
+        """The user's word counts before the node's."""
+        return self.profile(node).pm_sensor or self.named_pm_sensors.get(node)
 
     def move_to(self, time: Time) -> None:
         """Have the profiles and fallbacks of that time."""
@@ -169,7 +174,7 @@ class Registry:
         return self._opened.get(folder)
 
     def _stock(self, node: str, target: str) -> list[Calibration]:
-        if target == "pm25":
-            return [stock(name) for name in STOCK_PM25]
+        if target in PM_TARGETS:
+            return stock_for_particles(target, self.pm_sensor(node))
         cell = self.profile(node).no2_cell
         return [stock(cell)] if target == "no2" and cell else []

@@ -230,7 +230,8 @@ class Repairer:
 
     def _repair_of(self, node: str, target: str, sensed_times: Ints) -> NodeRepair | None:
         profile = self._registry.profile(node)
-        if (node, target) not in self.learnt and profile.stations and sensed_times.size:
+        is_wanted = target != "pm10" or target in self.reference.targets  # every node has it, but few stations do
+        if (node, target) not in self.learnt and profile.stations and sensed_times.size and is_wanted:
             hour = int(sensed_times[0]) // HOUR
             since, stays = self._sensors_since(node, target), self._registry.stays(node)
             self.learnt[node, target] = NodeRepair(hour, since, stays, hour // 24, profile.moved)

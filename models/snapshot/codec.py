@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import to_json
 
+from firmware_bridge.sensors import PmSensor
 from models.calibration.folder import Calibration
 from models.deployment import Stay
 from models.repair.node_repair import NodeRepair
@@ -57,6 +58,7 @@ class Decoded:
 def encode(snapshot: Snapshot) -> bytes:
     repairs = [_saved_repair(node, target, repair) for (node, target), repair in snapshot.repairs.items()]
     content = {"format": FORMAT, "state": _saved_state(snapshot.state), "repairs": repairs}
+    content["pm_sensors"] = snapshot.pm_sensors
     return gzip.compress(to_json(content), compresslevel=3)
 
 
@@ -67,6 +69,8 @@ def decode(data: bytes, find_calibration: FindCalibration) -> Decoded:
         saved = SavedSnapshot.model_validate_json(gzip.decompress(data))
         if saved.format > FORMAT:
             raise ValueError(f"its format {saved.format} is newer than this aqgate's {FORMAT}")
+        named = saved.pm_sensors.items()
+        decoded.snapshot.pm_sensors = {node: PmSensor(kind) for node, kind in named if kind in tuple(PmSensor)}
         with decoded.reading("the monitors' state"):
             decoded.snapshot.state = _state(SavedState.model_validate(saved.state))
         for content in saved.repairs:

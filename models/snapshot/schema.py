@@ -139,3 +139,4 @@ class SavedSnapshot(_Saved):
     format: int
     state: JsonValue
     repairs: list[JsonValue]
+    pm_sensors: dict[str, str] = {}

@@ -16,7 +16,7 @@ import pytest
 
 from firmware_bridge.times import parse_time
 from models.calibration.folder import Calibration, sha256
-from models.calibration.registry import STOCK, stock
+from models.calibration.stock import STOCK, stock
 from models.training.onnx.graph import Graph
 from tests.support.rig import AIR, program
 
@@ -205,7 +205,7 @@ def test_unusable_calibrations_fall_back_and_say_so(rig):
         shutil.copytree(STOCK / "pm25-cf1", models / name / "pm25")
     (models / "corrupt/pm25/black.onnx").write_bytes(b"\0" * 100)
     manifest = models / "newer/pm25/manifest.json"
-    manifest.write_text(manifest.read_text().replace('"format": 1', '"format": 99'))
+    manifest.write_text(manifest.read_text().replace('"format": 2', '"format": 99'))
     own_calibration(5, field="pm25_atm").save(models / "other/pm25")
     own_calibration(np.nan).save(models / "nan/pm25")
     own_calibration(5).save(models / "sound/pm25")

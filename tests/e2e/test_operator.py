@@ -53,7 +53,7 @@ def test_from_scan_to_check_to_status_as_in_the_readme(rig, aqgate):
     assert "the running daemon has" in aqgate("check", "--env-file", env_file(rig)).out
     status = aqgate("status", "--env-file", env_file(rig)).out.splitlines()
     assert status[1].split()[:4:3] == ["node1", "pm25"]
-    assert "black stock" in status[2]
+    assert "black stock" in status[1]
     assert rig.payloads("status") == ["online"]
 
     for payload, topic in (("reading", "nodes/node1/reading"), ("health", "health")):

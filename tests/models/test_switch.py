@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from models.calibration.registry import stock
+from models.calibration.stock import stock
 from models.switch import SwitchRules
 from tests.support.windows import black_box_reading_low, block_of, outcome_of, states, wavy
 

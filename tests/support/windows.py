@@ -5,7 +5,8 @@ import numpy as np
 from firmware_bridge.block import Block
 from firmware_bridge.times import DAY, MINUTE
 from models.calibration.folder import Calibration, sha256
-from models.calibration.registry import Registry, stock
+from models.calibration.registry import Registry
+from models.calibration.stock import stock
 from models.core import Core
 from models.deployment import NodeProfile
 from models.drift.states import STATES

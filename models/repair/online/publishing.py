@@ -30,8 +30,9 @@ DRIFT_IS_CLEAR = 0.5
 LARGEST_DRIFT = 4.0  # times
 DRIFT_UNCERTAINTY = 0.4  # of its correction
 
-# The errors against a distant station include the gap between the places, but not the error that the two share.
-NEARBY_ERROR_SHARE = 1.0
+# The errors against a distant station do not show the lasting gap between the two places, which the node has learnt.
+LASTING_GAP_SHARE = 0.3  # of the value
+LASTING_GAP_UG = 2.5
 
 
 class Corrected(NamedTuple):
@@ -98,9 +99,9 @@ def publish(given: Corrected, values: TermValues, coefficients: Coefficients, co
     unfamiliar = np.maximum(given.value / np.maximum(FAMILIAR_LEVELS * coefficients.highest_level, 1), 1)
     value = given.value + np.where(correction < 0, correction / unfamiliar, correction)
     size = error_size(layout.target, relative_level(value, values.usual_level))
-    if layout.model.is_nearby:
-        size = NEARBY_ERROR_SHARE * size
     half_width = context.bound.blend(size, given.half_width, is_ready / unfamiliar**2)
+    if layout.model.is_nearby:
+        half_width = np.hypot(half_width, LASTING_GAP_UG + LASTING_GAP_SHARE * np.maximum(value, 0))
     half_width = np.where(context.is_checked, half_width, np.maximum(half_width, given.half_width))
     return Corrected(value, half_width, is_ready)
 

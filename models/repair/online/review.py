@@ -7,6 +7,7 @@ import numpy as np
 
 from firmware_bridge.arrays import mean_of_present
 from firmware_bridge.block import Floats, Ints, Mask
+from firmware_bridge.fields import LARGEST_VALUE
 from firmware_bridge.times import HourNumber
 from models.repair import watching
 from models.repair.online.hourly_log import OPEN_HOURS, OWN_HALF_WIDTH, PUBLISHED, HourlyLog, over_lengths
@@ -109,7 +110,7 @@ def with_bias(
 ) -> list[StationFinding]:
     """It takes the published values of the hours that have just closed, so it comes after the correction."""
     if not validated_error:
-        validated_error = float(np.fmin.reduce(log.outputs[:-24, OWN_HALF_WIDTH], initial=np.inf)) / 2
+        validated_error = float(np.fmin.reduce(log.outputs[:-24, OWN_HALF_WIDTH], initial=LARGEST_VALUE)) / 2
     bias = watching.bias(review.related, log.outputs[:, PUBLISHED], validated_error).tolist()
     findings = []
     for hour, known, finding in zip(hours, review.known_rows, review.findings, strict=True):
@@ -170,7 +171,7 @@ def _finding(
         reference = np.append(known, np.full(row - len(known), np.nan))
         if level := watching.unseen_level(log.open_signals[:row, OWN], reference):
             return StationFinding(RepairState.DEAD, unseen_level=level)
-    if progress.silent_hours >= SILENT_HOURS:
+    if progress.silent_hours >= SILENT_HOURS and progress.newest_reference:  # else the station may not measure it
         return StationFinding(RepairState.SILENT)
     problem = _SCREENING_PROBLEMS[problems[len(known) - 1]] if len(known) else None
     if not problem and progress.is_shifted:

@@ -86,7 +86,7 @@ class TermLayout:
         is_known = ~np.isnan(moments.centre[:, CALIBRATED] + moments.signals[:, CALIBRATED])
         terms[~is_known] = np.nan
         # A gain means the same at any level, so nearby models work in units of the usual level.
-        unit = forms.usual_level[:, 0] if self.model.is_nearby else np.ones(len(terms))
+        unit = forms.usual_level[:, 0].copy() if self.model.is_nearby else np.ones(len(terms))
         roughness = forms.of(Form.ROUGHNESS)[:, 0] if self.model.is_nearby else np.zeros(len(terms))
         return TermValues(terms, unit, forms.usual_level[:, 0], forms.of(Form.ERROR_SIZE)[:, 0], roughness)
 

@@ -122,8 +122,7 @@ class Paper:
         }
         scores = {name: round(score, 3) for name, score in scores.items()}
         note = "The fleet's model, scored on this node's hourly means over the co-location."
-        manifest = general.manifest.model_copy(update={"scores": scores, "node": node, "note": note})
-        return Calibration(manifest, *general.graphs.values())
+        return general.with_manifest(scores=scores, node=node, note=note)
 
     def _weighted(self, wanted: Sequence[str]) -> dict[str, Calibration]:
         """The co-location again, weighted to look like the week before the alert. That week needs no reference."""

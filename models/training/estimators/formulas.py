@@ -2,14 +2,8 @@
 
 from itertools import pairwise
 
-import numpy as np
-
-from firmware_bridge.block import Floats
 from firmware_bridge.fields import UGM3_PER_PPB
-from firmware_bridge.sensors import PmSensor
-from models.training.data.table import Examples
 from models.training.onnx.graph import Operand, Tensor
-from models.training.onnx.numpy_backend import NumpyBackend
 
 ASSUMED_RH = 50.0  # %, for a node that gives none
 
@@ -17,10 +11,6 @@ ASSUMED_RH = 50.0  # %, for a node that gives none
 EPA_SLOPE = 0.524
 EPA_PER_RH = -0.0862
 EPA_INTERCEPT = 5.75
-
-GENERIC_SLOPE = 0.8
-GENERIC_PER_RH = 0.006
-GENERIC_INTERCEPT = 2.5
 
 # Alphasense AAN 803: how much of the auxiliary electrode to take off the working one, by temperature.
 CELL_TEMPERATURES = (-30, -20, -10, 0, 10, 20, 30, 40, 50)
@@ -45,31 +35,6 @@ def epa_cf1(pm: Tensor, rh: Tensor) -> Tensor:
     ordinary = EPA_SLOPE * pm + _humidity_offset(rh)
     smoke = 4.21e-4 * pm * pm + 0.392 * pm + 3.44
     return _blend(pm, 570, 611, ordinary, smoke)
-
-
-def generic_pm(pm: Tensor, rh: Tensor) -> Tensor:
-    """For an optical sensor of unknown make, which reads too high in damp air and misses the smallest particles."""
-    return GENERIC_SLOPE * pm * (1 - GENERIC_PER_RH * (rh.if_missing(ASSUMED_RH) - ASSUMED_RH)) + GENERIC_INTERCEPT
-
-
-def stock_values(examples: Examples) -> Floats | None:
-    """What the stock curve makes of the examples; None where there is no curve."""
-    if not stock_slope(examples):
-        return None
-    backend = NumpyBackend()
-    pm = backend.constant(examples.x[examples.key])
-    rh = backend.constant(examples.x.get("rh_pct", np.nan))
-    if examples.key.endswith("_cf1"):
-        return backend.value(epa_cf1(pm, rh))
-    is_plantower = examples.key.endswith("_atm") or examples.pm_sensor is PmSensor.PLANTOWER
-    return backend.value(epa_atmospheric(pm, rh) if is_plantower else generic_pm(pm, rh))
-
-
-def stock_slope(examples: Examples) -> float | None:
-    """In polluted air."""
-    if examples.target != "pm25" or not examples.key.startswith("pm25_"):
-        return None
-    return EPA_SLOPE if examples.key.endswith("_cf1") else GENERIC_SLOPE
 
 
 def epa_in_ordinary_air(field: str) -> dict[str, float]:

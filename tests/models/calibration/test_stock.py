@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from models.calibration.registry import stock
+from models.calibration.stock import stock
 from tests.support.windows import block_of, outcome_of
 
 

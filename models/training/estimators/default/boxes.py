@@ -11,9 +11,9 @@ from models.training.estimators.default.particles import particle_design
 from models.training.estimators.default.regression import Regression
 from models.training.estimators.default.roles import Role, family_of, role_of
 from models.training.estimators.default.terms import PRIOR_STDS
-from models.training.estimators.formulas import stock_values
 from models.training.estimators.model import Model
 from models.training.estimators.scaler import Scaler
+from models.training.estimators.stock_curves import stock_values
 
 STOCK_SHARE = 0.3  # of a fit that does no better than the stock curve, even on its own examples
 NARROWINGS = (1.0, 0.5, 0.25, 0.1, 0.0)  # of the priors, until the curve only rises

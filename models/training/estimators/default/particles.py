@@ -11,8 +11,8 @@ import numpy as np
 from models.training.data.table import Examples
 from models.training.estimators.default.roles import Role, change_kind, look_back_of, role_of
 from models.training.estimators.default.terms import LEAST_UNIT, Design, RegressionTerm, Signal
-from models.training.estimators.formulas import stock_slope
 from models.training.estimators.scaler import Scaler
+from models.training.estimators.stock_curves import stock_slope
 from models.training.onnx.graph import Tensor
 from models.training.onnx.numpy_backend import NumpyBackend
 
