@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.daemon import fill, rig_of
 from benchmarks.files import MEASURE, START
-from firmware_bridge.tables.write import Coded, write_header, write_rows
+from firmware_bridge.tables.write import Categorical, write_header, write_rows
 from firmware_bridge.times import DAY, HOUR, MINUTE, format_time
 from gateway.demo import air
 from tests.e2e.test_operator import env_file
@@ -27,7 +27,9 @@ def simulate(folder, nodes, days):
             minutes = np.repeat(np.arange(START + day * DAY, START + (day + 1) * DAY, MINUTE), nodes)
             seen, node = air.plantower(air.weather_and_pollution(minutes), noise), np.arange(len(minutes)) % nodes
             write_rows(
-                out, minutes, [Coded(node, names), *(seen[name].round(2) for name in ("pm25_cf1", "temp_c", "rh_pct"))]
+                out,
+                minutes,
+                [Categorical(node, names), *(seen[name].round(2) for name in ("pm25_cf1", "temp_c", "rh_pct"))],
             )
     for name, stations in (("reference.csv", 1), ("stations.csv", STATIONS)):
         hours = np.repeat(np.arange(START, START + days * DAY, HOUR), stations)

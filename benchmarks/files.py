@@ -15,7 +15,7 @@ import numpy as np
 
 from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.read import Reader
-from firmware_bridge.tables.write import Coded, write_header, write_rows
+from firmware_bridge.tables.write import Categorical, write_header, write_rows
 from firmware_bridge.times import MINUTE
 
 START = 1_767_225_600_000
@@ -43,7 +43,9 @@ def simulate(path, nodes, days, order="time"):
             wave = np.sin(minute / 229)
             values = [[20], [15], [60]] + wave * [[10], [8], [-20]] + random.normal(size=(3, len(part)))
             values[random.random(values.shape) < 0.01] = np.nan
-            write_rows(out, START + minute * MINUTE, [Coded(node, [f"n{i}" for i in range(nodes)]), *values.round(2)])
+            write_rows(
+                out, START + minute * MINUTE, [Categorical(node, [f"n{i}" for i in range(nodes)]), *values.round(2)]
+            )
     return rows
 
 
@@ -77,7 +79,7 @@ def beside_pandas(path):
         {"time": pd.to_datetime(times, unit="ms"), "node": np.array(names)[node], **dict(enumerate(values))}
     )
     with Path(os.devnull).open("w") as out:
-        ours = cpu(lambda: write_rows(out, times, [Coded(node, names), *values]))
+        ours = cpu(lambda: write_rows(out, times, [Categorical(node, names), *values]))
         theirs = cpu(lambda: table.to_csv(out, index=False, float_format="%.6g"))
     compare("write 12 columns", ours / rows, theirs / rows, 2)
 

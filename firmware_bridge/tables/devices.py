@@ -15,7 +15,7 @@ from firmware_bridge.tables.layout import TableLayout
 from firmware_bridge.tables.losses import listing
 from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.questions import Answer, Question
-from firmware_bridge.tables.write import Coded
+from firmware_bridge.tables.write import Categorical
 from firmware_bridge.vocabulary.quantities import recognise
 from firmware_bridge.vocabulary.units import is_measured
 
@@ -62,7 +62,7 @@ class DeviceWatch:
         self.names: set[str] = set()
         self._series: defaultdict[int, _Paces] = defaultdict(_Paces)
 
-    def add(self, cells: Coded, series: Ints, time: Ints) -> None:
+    def add(self, cells: Categorical, series: Ints, time: Ints) -> None:
         """Rows with one number in `series` are about to be taken as one device's values of one quantity."""
         order = np.lexsort((time, cells.codes, series))
         changes = (np.diff(series[order]) != 0) | (np.diff(cells.codes[order]) != 0)

@@ -26,7 +26,7 @@ from firmware_bridge.tables.sources import Body, Chunk, Table
 from firmware_bridge.tables.stamps import StampReader
 from firmware_bridge.tables.time_columns import has_local_twin, joined, stamp_hints
 from firmware_bridge.tables.values import Values
-from firmware_bridge.tables.write import FORMULA_STARTS, Coded, combined
+from firmware_bridge.tables.write import FORMULA_STARTS, Categorical, combined
 from firmware_bridge.times import Duration
 from firmware_bridge.vocabulary.quantities import Rank, pm_sensor, sensor_named
 from firmware_bridge.vocabulary.units import POLLUTANTS, is_measured, units_of
@@ -50,7 +50,7 @@ def node_name(text: str) -> str:
     return name
 
 
-def _flag_fields(cells: Coded) -> dict[str, Floats]:
+def _flag_fields(cells: Categorical) -> dict[str, Floats]:
     """A field for each flag in an export's column: 1 in the rows that have it."""
     flags_of_cell = [set(re.findall(r"[^;\s]+", cell)) for cell in cells.names]
     return {
@@ -252,7 +252,7 @@ class TableFile:
         layout = self.layout
         for column, watch in self._watches.items():
             codes, names = chunk.text(column)
-            watch.add(Coded(codes[has_any], names), series[has_any], time[has_any])
+            watch.add(Categorical(codes[has_any], names), series[has_any], time[has_any])
         if layout.pm_sensor is not None:
             codes, names = chunk.text(layout.pm_sensor)
             for code, sensor in enumerate(map(sensor_named, names)):

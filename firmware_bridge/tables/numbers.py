@@ -9,7 +9,7 @@ import numpy as np
 from firmware_bridge.block import Floats, Mask
 from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.questions import Answer, Question
-from firmware_bridge.tables.write import Coded
+from firmware_bridge.tables.write import Categorical
 
 _BLANKS = {
     "",
@@ -46,7 +46,7 @@ class Numbers:
     def uses_comma(self) -> bool:
         return self._options.decimal == "comma" or (not self._options.decimal and "comma" in self._seen)
 
-    def learn_decimal_mark(self, columns: list[Coded]) -> None:
+    def learn_decimal_mark(self, columns: list[Categorical]) -> None:
         """Remember each decimal mark that is the only way to read some cell."""
         if not any("," in "".join(column.names) for column in columns):
             return
@@ -56,7 +56,7 @@ class Numbers:
                 if len(marks) == 1:
                     self._seen.update(marks)
 
-    def read(self, column: Coded) -> tuple[Floats, Mask]:
+    def read(self, column: Categorical) -> tuple[Floats, Mask]:
         """Return the values, and which cells hold text that is no number."""
         if not self.uses_comma:
             with suppress(ValueError):

@@ -8,7 +8,7 @@ import numpy as np
 from firmware_bridge.block import Ints, Mask
 from firmware_bridge.tables.layout import TableLayout
 from firmware_bridge.tables.questions import Answer, Question
-from firmware_bridge.tables.write import Coded
+from firmware_bridge.tables.write import Categorical
 from firmware_bridge.vocabulary.quantities import Rank
 from firmware_bridge.vocabulary.text import key, keys, words
 from firmware_bridge.vocabulary.units import is_unit
@@ -52,7 +52,7 @@ class QualityColumn:
             if meaning.rank < Rank.GIVEN:
                 self._good_codes.add("")
 
-    def failed(self, cells: Coded, present: Mask, may_ask: bool) -> Mask:
+    def failed(self, cells: Categorical, present: Mask, may_ask: bool) -> Mask:
         """Find the rows that have a value and a code that rejects it."""
         codes = [_code(name) for name in cells.names]
         if self._good_codes:

@@ -23,7 +23,7 @@ from firmware_bridge.errors import InputError
 from firmware_bridge.tables.documents import json_rows, parquet_rows, starts_json
 from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.workbooks import sheet_rows
-from firmware_bridge.tables.write import Coded, coded
+from firmware_bridge.tables.write import Categorical, categorical
 from firmware_bridge.vocabulary.text import key
 
 HEAD_ROWS = 300  # the header is looked for in these
@@ -58,12 +58,12 @@ class Chunk:
     """Some rows of the wanted columns, each as numbers or as text."""
 
     lines: Ints  # each row's line number
-    columns: dict[int, Floats | Coded]
+    columns: dict[int, Floats | Categorical]
     misshapen: Sequence[int] = ()  # lines whose cells do not fit the header
 
-    def text(self, column: int) -> Coded:
+    def text(self, column: int) -> Categorical:
         cells = self.columns[column]
-        assert isinstance(cells, Coded)
+        assert isinstance(cells, Categorical)
         return cells
 
 
@@ -181,7 +181,7 @@ def _plain(piece: str, delimiter: str, first: int, body: Body) -> Chunk | None:
         return None
     if len(table) != piece.count("\n"):  # it skipped empty lines, so the line numbers would be wrong
         return None
-    columns: dict[int, Floats | Coded] = {}
+    columns: dict[int, Floats | Categorical] = {}
     for index, is_numeric in body.wanted.items():
         cells = table[str(index)]
         columns[index] = cells.copy() if is_numeric else _texts(cells)
@@ -196,9 +196,9 @@ def _with_empty_cells_filled(piece: str, delimiter: str) -> str:
     return piece.replace(delimiter + "\n", delimiter + _EMPTY + "\n")
 
 
-def _texts(cells: NDArray[np.object_]) -> Coded:
-    codes, names = coded(cells)
-    return Coded(codes, ["" if name == _EMPTY else name for name in names])
+def _texts(cells: NDArray[np.object_]) -> Categorical:
+    codes, names = categorical(cells)
+    return Categorical(codes, ["" if name == _EMPTY else name for name in names])
 
 
 def _any_text(piece: str, delimiter: str, first: int, body: Body) -> Chunk:
@@ -228,7 +228,9 @@ def _columns(rows: list[TextRow], body: Body, misshapen: list[int]) -> Chunk:
         else:
             numbers.append(number)
             kept.append(cells if len(cells) >= width else cells + [""] * (width - len(cells)))
-    columns: dict[int, Floats | Coded] = {index: coded([cells[index] for cells in kept]) for index in body.wanted}
+    columns: dict[int, Floats | Categorical] = {
+        index: categorical([cells[index] for cells in kept]) for index in body.wanted
+    }
     return Chunk(np.array(numbers, int), columns, misshapen)
 
 

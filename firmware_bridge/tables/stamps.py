@@ -13,7 +13,7 @@ from firmware_bridge.tables.exports import Export
 from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.questions import Answer, Question
 from firmware_bridge.tables.spellings import Parts, take_apart, wall_clock
-from firmware_bridge.tables.write import Coded
+from firmware_bridge.tables.write import Categorical
 from firmware_bridge.tables.zones import offsets, parse_zone
 from firmware_bridge.times import DAY, Time
 
@@ -37,7 +37,7 @@ class _RepeatedHour(NamedTuple):
 class _StampColumn:
     """Stamps are parsed once for each distinct text. `per_row` spreads the results over the rows."""
 
-    cells: Coded
+    cells: Categorical
     lines: Ints
 
     def per_row(self, which: Mask) -> Mask:
@@ -83,7 +83,7 @@ class StampReader:
         order = f", {_ORDERS[self._order]}" if self._needed_order and self._order else ""
         return f"{zone}{order}, marking each interval's {self.stamps or 'start'}"
 
-    def read(self, cells: Coded, lines: Ints, series: Ints) -> RowTimes:
+    def read(self, cells: Categorical, lines: Ints, series: Ints) -> RowTimes:
         """Read the next rows. Those with one number in `series` follow one another in time."""
         column = _StampColumn(cells, lines)
         parts = take_apart(cells.names)
@@ -123,7 +123,7 @@ class StampReader:
             time[later] += (before - after)[cells.codes[later]]
         return RowTimes(time, column.per_row(readable), dropped)
 
-    def lengths(self, ends: Coded) -> Ints:
+    def lengths(self, ends: Categorical) -> Ints:
         """Return the time from each stamp that was just read to its end, as the clock showed it, or else 0."""
         parts = take_apart(ends.names)
         wall, readable = wall_clock(parts, self._order or "dmy")

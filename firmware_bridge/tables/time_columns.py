@@ -11,7 +11,7 @@ from firmware_bridge.tables.notes import ZONE
 from firmware_bridge.tables.numbers import is_number
 from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.spellings import SPREADSHEET_EPOCH, take_apart
-from firmware_bridge.tables.write import Coded, combined
+from firmware_bridge.tables.write import Categorical, combined
 from firmware_bridge.times import DAY, format_time
 from firmware_bridge.vocabulary.text import key, keys
 
@@ -101,11 +101,11 @@ def stamp_hints(header: Header, chosen: list[int]) -> StampHints:
     )
 
 
-def joined(columns: Sequence[Coded]) -> Coded:
+def joined(columns: Sequence[Categorical]) -> Categorical:
     """Join several columns into stamps."""
     if len(columns) == 1:
         return columns[0]
-    tidied = [Coded(codes, list(map(_tidied, _range_starts(names)))) for codes, names in columns]
+    tidied = [Categorical(codes, list(map(_tidied, _range_starts(names)))) for codes, names in columns]
     return combined(tidied, _stamp_text)
 
 

@@ -19,7 +19,7 @@ from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.quality import QualityColumn
 from firmware_bridge.tables.questions import Answer, LateParameters, Question
 from firmware_bridge.tables.sources import Chunk
-from firmware_bridge.tables.write import Coded, coded
+from firmware_bridge.tables.write import Categorical, categorical
 from firmware_bridge.vocabulary.quantities import NameMeaning, Rank
 from firmware_bridge.vocabulary.text import key
 from firmware_bridge.vocabulary.units import Unit, conversion, evident_unit, is_measured, split_unit, units_of
@@ -76,15 +76,15 @@ class Values:
     def read(self, chunk: Chunk, usable: Mask) -> Iterator[tuple[NameMeaning, Floats]]:
         """Yield each field's values, which are NaN in the rows that do not give one."""
         columns = {series.column: chunk.columns[series.column] for series in self._layout.series}
-        parted = {column: _parted(cells) for column, cells in columns.items() if isinstance(cells, Coded)}
+        parted = {column: _parted(cells) for column, cells in columns.items() if isinstance(cells, Categorical)}
         self._numbers.learn_decimal_mark([cells for cells, _ in parted.values()])
         for series in self._layout.series:
             cells, units = parted.get(series.column, (columns[series.column], None))
-            numbers, is_text = self._numbers.read(cells) if isinstance(cells, Coded) else (cells, np.False_)
+            numbers, is_text = self._numbers.read(cells) if isinstance(cells, Categorical) else (cells, np.False_)
             for label, meaning, rows in self._labelled_rows(series, chunk, usable):
                 values = np.where(rows & (np.abs(numbers) <= LARGEST_VALUE), numbers, np.nan)
                 self.number_counts[label] += int(np.count_nonzero(~np.isnan(values)))
-                if isinstance(cells, Coded):
+                if isinstance(cells, Categorical):
                     self._count_text(label, meaning, cells, is_text & rows, chunk)
                 self._drop_missing_marks(values, meaning.field)
                 self._drop_failed(values, meaning, series, chunk)
@@ -129,7 +129,7 @@ class Values:
                 raise LateParameters(names)
         self._parameter_meanings = meanings
 
-    def _count_text(self, label: str, meaning: NameMeaning, column: Coded, is_text: Mask, chunk: Chunk) -> None:
+    def _count_text(self, label: str, meaning: NameMeaning, column: Categorical, is_text: Mask, chunk: Chunk) -> None:
         count = int(is_text.sum())
         self.text_counts[label] += count
         if not count or not is_measured(meaning.field):
@@ -165,7 +165,7 @@ class Values:
             self._losses.add(f"values that fail {quality.header!r}", int(failed.sum()))
             values[failed] = np.nan
 
-    def _convert(self, values: Floats, label: str, meaning: NameMeaning, units: Coded | None) -> None:
+    def _convert(self, values: Floats, label: str, meaning: NameMeaning, units: Categorical | None) -> None:
         """Turn `values` into the field's own unit, in place."""
         present = ~np.isnan(values)
         rows_by_unit = {"": present}
@@ -219,12 +219,12 @@ class Values:
         return Question(f"{problem}; {advice}", Answer("column", shown, tried))
 
 
-def _parted(cells: Coded) -> tuple[Coded, Coded | None]:
+def _parted(cells: Categorical) -> tuple[Categorical, Categorical | None]:
     """Part values such as "12 µg/m³" from their units, if there are any."""
     if not _TEXT_AFTER_NUMBER.search("\n".join(cells.names)):
         return cells, None
     numbers, units = zip(*map(split_unit, cells.names), strict=True)
     if not any(units):
         return cells, None
-    unit_codes, distinct = coded(units)
-    return Coded(cells.codes, numbers), Coded(unit_codes[cells.codes], distinct)
+    unit_codes, distinct = categorical(units)
+    return Categorical(cells.codes, numbers), Categorical(unit_codes[cells.codes], distinct)

@@ -28,14 +28,14 @@ _POWERS = 10.0 ** np.arange(_DECIMALS + 1)
 Pieces = list[NDArray[np.bytes_]]
 
 
-class Coded(NamedTuple):
+class Categorical(NamedTuple):
     """Text as indexes into `names`: the fastest way to pass a column that has few distinct values."""
 
     codes: Ints
     names: Sequence[str]
 
 
-Column = NDArray[Any] | Sequence[str] | Coded
+Column = NDArray[Any] | Sequence[str] | Categorical
 
 
 def write_header(out: TextIO, names: Iterable[str]) -> None:
@@ -62,49 +62,51 @@ def _as_lines(pieces: Pieces) -> str:
     return table.view(np.uint8).tobytes().translate(None, b"\0").decode()
 
 
-def write_block(out: TextIO, block: Block, columns: Mapping[str, NDArray[Any] | Coded]) -> None:
+def write_block(out: TextIO, block: Block, columns: Mapping[str, NDArray[Any] | Categorical]) -> None:
     """Write `time,node,<columns>` for each window that has samples. Columns are [node, window]."""
     window, node = np.nonzero(block.samples.T)
     picked = [
-        Coded(column.codes[node, window], column.names) if isinstance(column, Coded) else column[node, window]
+        Categorical(column.codes[node, window], column.names)
+        if isinstance(column, Categorical)
+        else column[node, window]
         for column in columns.values()
     ]
-    write_rows(out, block.time[window], [Coded(node, block.nodes), *picked])
+    write_rows(out, block.time[window], [Categorical(node, block.nodes), *picked])
 
 
-def columns_of(block: Block) -> dict[str, NDArray[Any] | Coded]:
+def columns_of(block: Block) -> dict[str, NDArray[Any] | Categorical]:
     """Return the fields, and the kind of each node's particle sensor where their names would not tell it."""
-    columns: dict[str, NDArray[Any] | Coded] = dict(block.fields)
+    columns: dict[str, NDArray[Any] | Categorical] = dict(block.fields)
     kinds = set(block.pm_sensors.values())
     if kinds - {PmSensor.PLANTOWER} or (kinds and "pm25_raw" in block.fields):
         node = np.broadcast_to(np.arange(len(block.nodes))[:, None], block.shape)
-        columns["pm_sensor"] = Coded(node, [block.pm_sensors.get(name, "") for name in block.nodes])
+        columns["pm_sensor"] = Categorical(node, [block.pm_sensors.get(name, "") for name in block.nodes])
     return columns
 
 
-def coded(texts: Sequence[str] | NDArray[Any]) -> Coded:
+def categorical(texts: Sequence[str] | NDArray[Any]) -> Categorical:
     listed = texts.tolist() if isinstance(texts, np.ndarray) else texts
     if listed and listed[0] == listed[-1] and listed.count(listed[0]) == len(listed):  # many columns never change
-        return Coded(np.zeros(len(listed), np.intp), listed[:1])
+        return Categorical(np.zeros(len(listed), np.intp), listed[:1])
     code_of = {text: code for code, text in enumerate(dict.fromkeys(listed))}
-    return Coded(np.fromiter(map(code_of.__getitem__, listed), np.intp, len(listed)), list(code_of))
+    return Categorical(np.fromiter(map(code_of.__getitem__, listed), np.intp, len(listed)), list(code_of))
 
 
-def combined(columns: Sequence[Coded], join: Callable[[Sequence[str]], str]) -> Coded:
+def combined(columns: Sequence[Categorical], join: Callable[[Sequence[str]], str]) -> Categorical:
     """Join the cells of each row. Each distinct combination is put together only once."""
     codes = np.zeros(len(columns[0].codes), np.int64)
     for column in columns:
         pairs = codes * len(column.names) + column.codes
         _, first_rows, codes = np.unique(pairs, return_index=True, return_inverse=True)
     parts = [np.array(column.names, object)[column.codes[first_rows]] for column in columns]
-    return Coded(codes, [join(row) for row in zip(*parts, strict=True)])
+    return Categorical(codes, [join(row) for row in zip(*parts, strict=True)])
 
 
 def _prepared(column: Column) -> tuple[NDArray[Any], NDArray[np.bytes_] | None]:
     """Return numbers as they are, and text as codes with the bytes that each code stands for."""
     if isinstance(column, np.ndarray) and column.dtype.kind in "fiub":
         return column, None
-    codes, names = column if isinstance(column, Coded) else coded(column)
+    codes, names = column if isinstance(column, Categorical) else categorical(column)
     return codes, np.array([b"," + quoted(name or "").encode(errors="replace") for name in names], "S")
 
 

@@ -72,11 +72,11 @@ def _with_progress(database: sqlite3.Connection, selection: Selection, period: P
 
 def _rows(table: Columns, fields: list[str], targets: list[str]) -> ReadingRows:
     numbers = {name: table.numbers("raw", name) for name in fields}
-    texts = {FLAGS: table.coded(lambda reading: ";".join(reading["flags"]))}
+    texts = {FLAGS: table.categorical(lambda reading: ";".join(reading["flags"]))}
     for target in targets:
         numbers[target] = table.numbers(target, "value")
         numbers |= {f"{target}_{part}": table.numbers(target, part) for part in NUMBER_PARTS}
-        texts |= {f"{target}_{part}": table.coded(partial(_text, target, part)) for part in TEXT_PARTS}
+        texts |= {f"{target}_{part}": table.categorical(partial(_text, target, part)) for part in TEXT_PARTS}
     length = (table.numbers("seconds") * SECOND).astype(np.int64)
     return ReadingRows(table.time, table.nodes(), length, table.numbers("samples").astype(np.int64), numbers, texts)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from firmware_bridge.block import Floats, Ints
 from firmware_bridge.errors import InputError
-from firmware_bridge.tables.write import Coded
+from firmware_bridge.tables.write import Categorical
 from gateway.offline.corrected_csv import TableOptions, write_table
 from gateway.offline.rows import FLAGS, ReadingRows, joined_texts
 from gateway.outputs import output_file
@@ -56,7 +56,7 @@ def _rows(outcome: Outcome, fields: list[str], targets: list[str]) -> ReadingRow
         estimates = outcome.estimates.get(target) or Estimates.blank(block.shape)
         numbers |= {name: values[cells] for name, values in _numbers(target, estimates).items()}
         texts |= _texts(target, estimates, cells)
-    node = Coded(nodes, block.nodes)
+    node = Categorical(nodes, block.nodes)
     return ReadingRows(block.time[windows], node, block.duration[nodes], block.samples[cells], numbers, texts)
 
 
@@ -71,11 +71,11 @@ def _numbers(target: str, estimates: Estimates) -> dict[str, Floats]:
     }
 
 
-def _texts(target: str, estimates: Estimates, cells: Cells) -> dict[str, Coded]:
+def _texts(target: str, estimates: Estimates, cells: Cells) -> dict[str, Categorical]:
     served = estimates.served[cells]
 
-    def where_served(codes: Ints, names: list[str]) -> Coded:
-        return Coded(np.where(served >= 0, codes, len(names)), [*names, ""])
+    def where_served(codes: Ints, names: list[str]) -> Categorical:
+        return Categorical(np.where(served >= 0, codes, len(names)), [*names, ""])
 
     calibrations = estimates.calibrations
     bases = [published_basis(calibration, correction) for calibration in calibrations for correction in Correction]

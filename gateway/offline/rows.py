@@ -11,7 +11,7 @@ from firmware_bridge.block import Block, Floats, Ints, Mask
 from firmware_bridge.fields import ESTIMATE_PARTS, TARGETS
 from firmware_bridge.flags import Flag
 from firmware_bridge.means import COMPLETE_SHARE, PeriodsOf, coarsen
-from firmware_bridge.tables.write import Coded, coded
+from firmware_bridge.tables.write import Categorical, categorical
 from firmware_bridge.validity import valid_values
 from gateway.store.rows import DRIFT_STATES
 
@@ -29,11 +29,11 @@ class ReadingRows:
     """In order of time. Arrays have one entry a row."""
 
     time: Ints
-    node: Coded
+    node: Categorical
     length: Ints  # of the window
     samples: Ints
     numbers: dict[str, Floats]  # by column: the raw fields, `pm25`, `pm25_low` and so on
-    texts: dict[str, Coded]  # FLAGS, `pm25_by` and so on; several in one cell are joined by ";"
+    texts: dict[str, Categorical]  # FLAGS, `pm25_by` and so on; several in one cell are joined by ";"
 
     def __len__(self) -> int:
         return len(self.time)
@@ -41,11 +41,11 @@ class ReadingRows:
     def take(self, which: Mask | Ints) -> "ReadingRows":
         return ReadingRows(
             self.time[which],
-            Coded(self.node.codes[which], self.node.names),
+            Categorical(self.node.codes[which], self.node.names),
             self.length[which],
             self.samples[which],
             {name: values[which] for name, values in self.numbers.items()},
-            {name: Coded(codes[which], names) for name, (codes, names) in self.texts.items()},
+            {name: Categorical(codes[which], names) for name, (codes, names) in self.texts.items()},
         )
 
     def with_validity(self, targets: Iterable[str]) -> "ReadingRows":
@@ -123,7 +123,7 @@ class Means:
         nodes, periods = cells
         numbers = {name: values[cells] for name, values in means.fields.items()}
         texts |= {f"{target}_valid": _is_present(numbers[target]) for target in TARGETS if target in numbers}
-        node = Coded(nodes, means.nodes)
+        node = Categorical(nodes, means.nodes)
         return ReadingRows(means.time[periods], node, means.duration[nodes], means.samples[cells], numbers, texts)
 
 
@@ -135,7 +135,7 @@ class _Mark(NamedTuple):
         return Flag(f"{self.column}:{self.text}")
 
 
-def joined_texts(raised: dict[str, Mask], count: int) -> Coded:
+def joined_texts(raised: dict[str, Mask], count: int) -> Categorical:
     """For each of `count` rows, the texts that are raised there."""
     codes = np.zeros(count, np.intp)
     combinations = [""]
@@ -143,14 +143,14 @@ def joined_texts(raised: dict[str, Mask], count: int) -> Coded:
         former, index = np.unique(codes[where], return_inverse=True)
         codes[where] = len(combinations) + index
         combinations += [f"{combinations[code]};{text}".lstrip(";") for code in former]
-    return Coded(codes, combinations)
+    return Categorical(codes, combinations)
 
 
-def _is_present(values: Floats) -> Coded:
-    return Coded(np.isnan(values).astype(np.intp), ["true", "false"])
+def _is_present(values: Floats) -> Categorical:
+    return Categorical(np.isnan(values).astype(np.intp), ["true", "false"])
 
 
-def _occurrences(texts: Coded) -> dict[str, Mask]:
+def _occurrences(texts: Categorical) -> dict[str, Mask]:
     """Where each single text occurs, in alphabetical order."""
     cells = [name.split(";") for name in texts.names]
     found = sorted({text for cell in cells for text in cell if text})
@@ -199,8 +199,8 @@ def _joined(parts: Sequence[ReadingRows]) -> ReadingRows:
     )
 
 
-def _joined_codes(parts: Sequence[Coded]) -> Coded:
-    new_codes, names = coded([name for part in parts for name in part.names])
+def _joined_codes(parts: Sequence[Categorical]) -> Categorical:
+    new_codes, names = categorical([name for part in parts for name in part.names])
     ends = np.cumsum([len(part.names) for part in parts])
     codes = [new_codes[end - len(part.names) : end][part.codes] for part, end in zip(parts, ends, strict=True)]
-    return Coded(np.concatenate(codes), names)
+    return Categorical(np.concatenate(codes), names)

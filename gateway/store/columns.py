@@ -9,7 +9,7 @@ from pydantic_core import to_json
 from firmware_bridge.block import Block, Floats, Ints, Mask
 from firmware_bridge.fields import TARGETS
 from firmware_bridge.flags import Flag
-from firmware_bridge.tables.write import Coded, coded
+from firmware_bridge.tables.write import Categorical, categorical
 from firmware_bridge.times import SECOND
 from gateway.payloads import Estimate, Reading, estimates_of
 from gateway.store.rows import DRIFT_STATES
@@ -42,10 +42,10 @@ class Columns:
         """In order of time, then node."""
         return self.take(np.lexsort((self.nodes().codes, self.time)))
 
-    def nodes(self) -> Coded:
+    def nodes(self) -> Categorical:
         """The names are in alphabetical order."""
         names, codes = np.unique([shape.node for shape in self.shapes], return_inverse=True)
-        return Coded(codes[self.shape], names.tolist())
+        return Categorical(codes[self.shape], names.tolist())
 
     def numbers(self, *path: str) -> Floats:
         """As in `numbers("pm25", "value")`."""
@@ -54,10 +54,10 @@ class Columns:
         row: Floats = self.values[self.paths.index(path)]
         return row
 
-    def coded(self, text_of: Callable[[Reading], str | None]) -> Coded:
+    def categorical(self, text_of: Callable[[Reading], str | None]) -> Categorical:
         """A text for each message, which `text_of` must find without looking at a number."""
-        codes, names = coded([text_of(shape.content) or "" for shape in self.shapes])
-        return Coded(codes[self.shape], names)
+        codes, names = categorical([text_of(shape.content) or "" for shape in self.shapes])
+        return Categorical(codes[self.shape], names)
 
     def shapes_in_use(self) -> list[Shape]:
         return [self.shapes[code] for code in np.unique(self.shape)]
