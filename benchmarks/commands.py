@@ -108,7 +108,7 @@ def compare(title, part, small, large):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--days", type=int, default=365)
-    parser.add_argument("--store-days", type=int, default=30, help="a year of 50 nodes would take 19 GB")
+    parser.add_argument("--store-days", type=int, default=30)
     options = parser.parse_args()
     compare("On a store", on_a_store, (5, 3), (50, options.store_days))
     compare("On files", on_files, (5, 14), (50, options.days))

@@ -5,14 +5,13 @@ CPU and memory beside a plain script are measured by ../shared/tools/load.py.
 
 import json
 import socket
-import sqlite3
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 import urllib.request
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -23,8 +22,10 @@ from firmware_bridge.times import DAY, HOUR, MINUTE, parse_time
 from gateway.config.environment import parse_settings
 from gateway.daemon.clock import Clock
 from gateway.daemon.recorder import Recorder
-from gateway.store.store import NewMessage
+from gateway.store import queries
+from gateway.store.store import NewMessage, Store
 from tests.support.rig import Rig, free_port
+from tests.support.stores import deliver, tend
 
 LINE = {"pm25_cf1": 20, "pm25_atm": 19, "pm10_cf1": 26, "no2_we_mv": 231, "no2_ae_mv": 224}
 LINE |= {"o3_we_mv": 260, "o3_ae_mv": 240, "temp_c": 21, "rh_pct": 48}
@@ -52,6 +53,7 @@ def record(recorder, times, length=MINUTE):
             recorder.store.outbox.answer(message, True, 0)
         if recorder.checkpoint_is_due:
             recorder.checkpoint()
+        tend(recorder.store)
 
 
 def fill(rig, days):
@@ -61,7 +63,8 @@ def fill(rig, days):
         Clock().now() // HOUR * HOUR,
     )
     record(recorder, range(0, HOUR, MINUTE))
-    hour = [(m.node, m.time, json.loads(m.payload)) for m in recorder.store.since(0) if m.kind == "reading"]
+    with queries.opened(rig.folder) as database:
+        hour = [(reading["node"], time, reading) for time, reading in queries.readings(database)]
     rig.state.mkdir()
     recorder = Recorder(parse_settings(rig.env))
     for day in range(end - days * DAY, end, DAY):
@@ -72,6 +75,8 @@ def fill(rig, days):
                 NewMessage(node, "reading", start + t, c | {"time": stamps[t // MINUTE]}) for node, t, c in hour
             ]
         recorder.store.record(entries, {})
+        recorder.checkpoint()
+        tend(recorder.store)
     recorder.close()
     return days * 24 * len(hour)
 
@@ -121,12 +126,10 @@ def writes_and_memory():
         rig.state.mkdir()
         recorder = Recorder(parse_settings(rig.env | {"AQGATE_WINDOW_SECONDS": "60"}))
         record(recorder, range(0, 15 * DAY, HOUR), HOUR)  # until every history is full
-        written, size = process.io_counters().write_chars, recorder.store.size
+        written = process.io_counters().write_chars
         record(recorder, range(15 * DAY, 16 * DAY, MINUTE))
-        written, size = process.io_counters().write_chars - written, recorder.store.size - size
-        print(
-            f"10 nodes write {written / 1e6:.0f} MB a day, and the store grows {size * 730 / 1e9:.1f} GB in two years"
-        )
+        written = process.io_counters().write_chars - written
+        print(f"10 nodes write {written / 1e6:.0f} MB a day")
         memory = []
         for month in range(12):
             record(recorder, range((16 + 30 * month) * DAY, (46 + 30 * month) * DAY, HOUR // 6), HOUR // 6)
@@ -162,8 +165,10 @@ def page():
         added = (process.memory_info().rss - plain) / 2**20
         print(f"the page adds {added:.1f} MiB; its slowest answer took {slowest:.2f} s")
         rig.stop()
-        with closing(sqlite3.connect(rig.state / "store.sqlite")) as store, store:
-            store.execute("UPDATE streams SET delivered = last, waiting = 0")
+        store = Store(rig.state, 10**11)
+        deliver(store)
+        store.record([], {})
+        store.close()
         rig.keep_sending(lambda: visit(address), every=0)
         print(f"while it is asked without a pause, the longest delay is {longest_delay(rig):.3f} s")
 

@@ -12,6 +12,7 @@ from firmware_bridge.transports.kernel import poll_sensor
 from firmware_bridge.transports.mqtt import Broker
 from firmware_bridge.transports.port import Port, PortSpec
 from firmware_bridge.transports.serial_ports import SerialLinks
+from firmware_bridge.transports.tls import trusting
 from gateway.config.settings import Settings
 
 MISSES_TO_TIME_OUT = 3  # windows or polls without a sample
@@ -100,7 +101,7 @@ def _tls(settings: Settings) -> ssl.SSLContext | None:
         return None
     setting = "AQGATE_MQTT_CA_FILE"
     try:
-        context = ssl.create_default_context(cafile=settings.mqtt_ca_file)
+        context = trusting(settings.mqtt_ca_file)
         setting = "AQGATE_MQTT_CERT_FILE or AQGATE_MQTT_KEY_FILE"
         if settings.mqtt_cert_file:
             context.load_cert_chain(settings.mqtt_cert_file, settings.mqtt_key_file, password="")

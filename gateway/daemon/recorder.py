@@ -17,6 +17,7 @@ from gateway.daemon.live_pipeline import LivePipeline
 from gateway.payloads import EventPayload, RepairHealth
 from gateway.readings import event_payload, readings, repair_health
 from gateway.store.database import Metadata
+from gateway.store.housekeeping import MOST_ROWS_A_NODE
 from gateway.store.schema import CHECKPOINT, EVENT, READING
 from gateway.store.store import UNSYNCHRONISED, NewMessage, Store
 from gateway.store.watch import StoreWatch
@@ -99,7 +100,7 @@ class Recorder:
     def _catch_up(self) -> None:
         checkpoint = self.store.read_metadata(CHECKPOINT) or 0
         # Damage may have taken the checkpoint, and a start must stay quick all the same.
-        most = 2 * MOST_WINDOWS_TO_CATCH_UP * len(self.settings.node_names)
+        most = MOST_ROWS_A_NODE * len(self.settings.node_names)
         stored = self.store.since(max(checkpoint, self.store.last_seq - most))
         ours = (message for message in stored if message.kind == READING and message.node in self.settings.nodes)
         for block in blocks((message.time, from_json(message.payload)) for message in ours):

@@ -5,6 +5,7 @@ import logging
 import os
 import socket
 import time
+from math import inf
 
 from gateway.terminal import as_text
 
@@ -54,7 +55,7 @@ class _NoRepeats(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
         text = record.getMessage()
         now = time.monotonic()
-        logged, held_back = self._seen.pop(text, (now - REPEAT_AFTER_SECONDS, 0))
+        logged, held_back = self._seen.pop(text, (-inf, 0))
         due = now - logged >= REPEAT_AFTER_SECONDS
         self._seen[text] = (now, 0) if due else (logged, held_back + 1)
         if len(self._seen) > REMEMBERED_LINES:

@@ -41,6 +41,8 @@ def serial_ports(dev: Path = Path("/dev")) -> list[Path]:
     """List each port once, by its most stable name."""
     by_device: dict[Path, Path] = {}
     stable = [path for pattern in STABLE_PATHS for path in sorted(dev.glob(pattern))]
+    if (dev / "ttyAMA10").exists():  # a Pi 5, whose serial0 is that debug connector, and not the pins
+        stable += dev.glob("ttyAMA0")
     usb = [Path(port.device) for port in comports() if port.vid]
     for path in stable + usb:
         by_device.setdefault(path.resolve(), path)

@@ -21,6 +21,7 @@ from gateway.store.trial import is_on_trial
 from gateway.store.verifying import verify_briefly
 
 MESSAGES_A_SEGMENT = 8192  # unless the nodes are so many that this would not fill a frame for each
+MOST_ROWS_A_NODE = 1440  # that wait for a checkpoint, for a start to catch up with
 ROW_BYTES = 800  # roughly, with its index
 MOST_SHARE_IN_ROWS = 0.25  # of the limit; past it, rows are packed without waiting for the next checkpoint
 LONGEST_LOG = 32_000_000  # a long export keeps the log from being flushed; packing then waits
@@ -49,6 +50,7 @@ class Housekeeping:
         self._scrubbed_from = database.number(schema.SCRUBBED)
         self._scrub_due = monotonic()
         self._is_first_round = True
+        self._is_tidy = False
         self.measure()
 
     def measure(self) -> None:
@@ -63,7 +65,10 @@ class Housekeeping:
                 return
             self._database.migrate()
             self._history.recount()
-        self._history.tidy()
+        was_interrupted = not self._is_tidy
+        self._is_tidy = False
+        if was_interrupted:
+            self._history.tidy()
         if self._is_first_round:
             self._is_first_round = False
             last = self._database.last_row()
@@ -75,6 +80,7 @@ class Housekeeping:
         while not self._is_held_up() and self._prune():
             self.measure()
             yield
+        self._is_tidy = True
         yield from self._scrub()
 
     def _count_damage(self) -> bool:
@@ -102,10 +108,11 @@ class Housekeeping:
     def _pack(self) -> bool:
         packed = self._history.packed
         until = self._database.last_row()
-        full_frames = packing.MESSAGES_A_FRAME * max(sum(kind == READING for _, kind in self._outbox.queues), 1)
+        nodes = max(sum(kind == READING for _, kind in self._outbox.queues), 1)
+        full_frames = packing.MESSAGES_A_FRAME * nodes
         self.measure()
         if (until - packed) * ROW_BYTES < MOST_SHARE_IN_ROWS * self.limit:
-            until = min(until, self._database.number(schema.CHECKPOINT))
+            until = min(until, max(self._database.number(schema.CHECKPOINT), until - MOST_ROWS_A_NODE * nodes))
             if until - packed < full_frames and not packed < self._database.number(schema.MIGRATED) <= until:
                 return False
         if until <= packed or self._is_held_up():
@@ -199,6 +206,7 @@ class Housekeeping:
 
     def release_room(self) -> None:
         """On a full disk, whatever can go at no cost."""
+        self._is_tidy = False  # segments may be given up next
         with suppress(sqlite3.Error):
             if self._database.flush_log():
                 self._room.release_free_pages()

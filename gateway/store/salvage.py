@@ -62,7 +62,7 @@ class Salvage:
                 yield from self._survey(file, database)
                 yield from self._list_segments(database)
                 yield from self._copy_messages(file, database)
-                database.set_cursors(self._mended_cursors())
+                database.set_cursors(self._mended_cursors(max(database.last_row(), self._number(schema.PACKED))))
                 database.set_metadata(self._metadata)
                 database.count(schema.DAMAGED, self._missing)
         draft.rename(self._target / _FINISHED)
@@ -184,9 +184,9 @@ class Salvage:
             if message.kind != GAP:
                 self._newest[message.stream] = max(message, self._newest.get(message.stream, message))
 
-    def _mended_cursors(self) -> list[Cursor]:
+    def _mended_cursors(self, last_seq: int) -> list[Cursor]:
         """A stream whose cursor is lost is sent again from the last point that is known to be delivered."""
-        cursors = dict(self._cursors)
+        cursors = {stream: cursor for stream, cursor in self._cursors.items() if cursor.last <= last_seq}
         for stream, newest in self._newest.items():
             delivered = min(self._number(schema.DELIVERED), newest.seq)
             cursor = cursors.get(stream) or Cursor(*stream, delivered, newest.seq, int(delivered < newest.seq))

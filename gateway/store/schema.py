@@ -113,8 +113,9 @@ class Damage(sqlite3.DatabaseError):
 
 
 def is_damage(error: BaseException) -> bool:
-    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    return isinstance(error, Damage) or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    code = getattr(error, "sqlite_errorcode", 0)
+    is_unreadable = code == sqlite3.SQLITE_IOERR_CORRUPTFS  # a bad sector
+    return isinstance(error, Damage) or is_unreadable or code & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def checksum(values: Iterable[object]) -> int:

@@ -92,6 +92,13 @@ def test_scan_prefers_stable_paths(tmp_path):
     assert [path.name for path in serial_ports(tmp_path) if tmp_path in path.parents] == ["usb-nucleo"]
 
 
+def test_scan_tries_a_pi_5_s_pins_but_not_a_pi_4_s_bluetooth(tmp_path):
+    (tmp_path / "ttyAMA0").touch()
+    assert tmp_path / "ttyAMA0" not in serial_ports(tmp_path)
+    (tmp_path / "ttyAMA10").touch()
+    assert tmp_path / "ttyAMA0" in serial_ports(tmp_path)
+
+
 def test_a_capture_replays_with_mended_settings(rig, aqgate):
     port, path = rig.node("a"), rig.folder / "capture.csv"
     rig.keep_sending(lambda: port.write(b'{"dust": 40}\n'), every=0.05)

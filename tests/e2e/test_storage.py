@@ -9,10 +9,14 @@ import signal
 import subprocess
 import sys
 import time
+import zipfile
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
-from gateway.store import queries, schema
+from firmware_bridge.times import EVER
+from gateway.store import queries, references, schema
 from tests.support import stores
 from tests.support.rig import AIR
 from tests.support.stores import fill, fill_format_1, history
@@ -193,3 +197,30 @@ def test_a_state_folder_of_another_user_is_refused_with_its_cause(rig):
     rig.env["AQGATE_STATE_DIR"] = "/usr/aqgate-state"
     assert rig.spawn([sys.executable, "-c", AS_NOBODY], rig.env).wait(30) == 2
     assert "/usr belongs to root, and nobody may not write there" in rig.log
+
+
+def test_the_first_release_s_state_folder_is_migrated_and_its_backlog_delivered_unchanged(rig):
+    with zipfile.ZipFile(Path(__file__).parents[1] / "data/release-98f1440/state.zip") as file:
+        file.extractall(rig.state)
+    with closing(schema.connect(rig.state / "store.sqlite", "rw")) as database:
+        query = "SELECT node, kind, payload FROM messages JOIN streams USING (node, kind) WHERE seq > delivered"
+        waiting = database.execute(f"{query} ORDER BY seq").fetchall()
+        learning = database.execute("SELECT * FROM notes WHERE name IN ('state', 'repair')").fetchall()
+        stations = list(references.between(database, -EVER, EVER))
+    assert (len(waiting) > 10, len(learning), len(stations) > 10) == (True, 2, True)
+    exported = command(rig, "export", "--by", "window")
+    rig.env["AQGATE_ID"] = name = json.loads(waiting[0][2])["gateway"]
+    rig.node("a")
+    rig.start()
+    rig.until(lambda: list(rig.state.glob("history/*.segment")))
+    rig.stop()
+    assert command(rig, "export", "--by", "window") == exported
+    with queries.opened(rig.state) as database:
+        assert [(key, schema.read_metadata(database, key)) for key, _ in learning] == learning
+        assert repr(list(references.between(database, -EVER, EVER))) == repr(stations)
+    rig.start_broker()
+    rig.start()
+    for node, kind in {row[:2] for row in waiting if row[0]}:
+        expected = [payload for *stream, payload in waiting if stream == [node, kind]]
+        topic = f"aqgate/{name}/nodes/{node}/{kind}".removeprefix("aqgate/test/")
+        rig.until(lambda: rig.payloads(topic)[: len(expected)] == expected)  # noqa: B023

@@ -133,11 +133,12 @@ class Connection:
         address = self._broker.address
         began = self._loop.time()
         try:
-            await in_thread(partial(client.connect, address.host, address.port, self._broker.keepalive))
+            async with asyncio.timeout(3 * CONNECT_SECONDS):  # for the name, the connection and TLS
+                await in_thread(partial(client.connect, address.host, address.port, self._broker.keepalive))
         except ssl.SSLCertVerificationError as error:
             raise BrokerError(f"its certificate is not trusted ({error.verify_message})") from None
         except OSError as error:
-            raise BrokerError(f"it cannot be reached ({error.strerror or error})") from None
+            raise BrokerError(f"it cannot be reached ({error.strerror or str(error) or 'timed out'})") from None
         sock = cast(socket.socket | None, client.socket())
         if not sock:
             raise HungUpError("it hung up")
