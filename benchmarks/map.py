@@ -23,6 +23,7 @@ KRAKOW = Path(__file__).resolve().parents[2] / "shared/data/network/krakow"
 WITHOUT_STATIONS = [KRAKOW / "nodes.csv.gz", "--locations", KRAKOW / "locations.csv"]
 INPUTS = [*WITHOUT_STATIONS, "--reference", KRAKOW / "reference.csv"]
 MOST_OF_NEAREST = 0.62  # the target for the default's MSLE, as a share of the nearest station's
+LEAST_COVERAGE = 88.0  # the target for the 90 % interval at left-out stations
 MOST_SECONDS = 5.0  # the target for one grid, in CPU time
 
 
@@ -78,8 +79,10 @@ def main():
     share = scores["pm10"]["default"].msle / scores["pm10"]["nearest"].msle
     slowest = max(run.cpu_seconds for label, run in timings.items() if label.startswith("500"))
     print(f"\nPM10 MSLE of the default: {share:.3f} of the nearest station's (target: at most {MOST_OF_NEAREST})")
+    coverage = min(by_model["default"].coverage for by_model in scores.values())
+    print(f"The default's interval holds in {coverage:.0f} % of the hours or more (target: {LEAST_COVERAGE:g})")
     print(f"Slowest grid: {slowest:.1f} CPU s (target: under {MOST_SECONDS:g})")
-    return int(share > MOST_OF_NEAREST or slowest >= MOST_SECONDS)
+    return int(share > MOST_OF_NEAREST or coverage < LEAST_COVERAGE or slowest >= MOST_SECONDS)
 
 
 if __name__ == "__main__":

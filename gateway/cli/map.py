@@ -1,6 +1,7 @@
 """`aqgate map`: train, predict and evaluate."""
 
 import argparse
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,8 @@ from gateway.cli.reading import (
     reference_files,
 )
 from gateway.outputs import output_file
+from gateway.terminal import say, show_progress
+from gateway.wording import counted
 
 if TYPE_CHECKING:
     from gateway.mapping.inputs import MapFiles
@@ -29,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     def action(name: str, summary: str) -> argparse.ArgumentParser:
         command = actions.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
         command.add_argument("--locations", type=Path, required=True, metavar="FILE", help="a table of id, lat, lon")
-        command.add_argument("--roads", type=Path, metavar="FILE", help="GeoJSON lines")
+        command.add_argument("--roads", type=Path, metavar="FILE", help="GeoJSON lines, to learn from or only to draw")
         _add_traffic_arguments(command)
         add_node_arguments(command)
         add_reference_arguments(command, required=name != "predict")
@@ -74,6 +77,10 @@ def _add_predict_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="KM",
         help="say nothing farther from a reporting source (default 3)",
     )
+    page = parser.add_argument_group("the HTML map")
+    page.add_argument("--title", default="Air quality map", metavar="TEXT", help="such as the name of the town")
+    page.add_argument("--tiles", metavar="URL", help="a street map other than OpenStreetMap's, with {z}, {x} and {y}")
+    page.add_argument("--tiles-credit", default="", metavar="TEXT", help="whose street map that is")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -112,21 +119,19 @@ def _train(args: argparse.Namespace) -> None:
     files = _files(args)
     with output_file(args.out, files.paths) as out:
         inputs = read_network(files)
-        model = train(inputs.network, args.kind)
+        model = train(inputs.network, args.kind, partial(show_progress, "training"))
+        show_progress("", 1)
         model.manifest.node_fields = inputs.node_fields
         model.save(out.buffer)
     for pollutant in model.manifest.pollutants:
-        stations = _counted(len(inputs.network.stations.measuring(pollutant)), "station")
-        nodes = _counted(len(inputs.network.nodes.measuring(pollutant)), "node")
+        stations = counted(len(inputs.network.stations.measuring(pollutant)), "station")
+        nodes = counted(len(inputs.network.nodes.measuring(pollutant)), "node")
         print(f"{pollutant}: learnt from {stations} and {nodes}")
     print(f"Wrote {args.out}. `aqgate map evaluate` tells how far to trust it.")
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
-
-
 def _predict(args: argparse.Namespace) -> None:
+    from gateway.mapping.page import PageOptions
     from gateway.mapping.predict import MapRequest, predict
     from models.mapping.geometry import Bounds
 
@@ -140,6 +145,7 @@ def _predict(args: argparse.Namespace) -> None:
         start=args.start,
         until=args.until,
         radius_km=args.radius_km,
+        page=PageOptions(args.title, args.tiles, args.tiles_credit),
     )
     predict(_files(args), request)
 
@@ -147,7 +153,6 @@ def _predict(args: argparse.Namespace) -> None:
 def _evaluate(args: argparse.Namespace) -> None:
     from gateway.mapping.inputs import read_network
     from gateway.mapping.scores import as_json, as_text
-    from gateway.terminal import say
     from models.mapping.evaluate import evaluate
 
     installed: tuple[MapKind, ...] = KINDS if find_spec("torch") else ("default",)

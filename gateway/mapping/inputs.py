@@ -1,6 +1,6 @@
 """The files of `aqgate map` become a Network."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,7 +19,8 @@ from gateway.mapping.tables import read_locations, read_traffic
 from gateway.offline.files import NodeFiles, ReferenceFiles
 from gateway.terminal import say
 from models.mapping.geometry import squared_distances
-from models.mapping.network import Network, build_network
+from models.mapping.model import MapManifest
+from models.mapping.network import POLLUTANTS, Network, build_network
 from models.mapping.node_fields import choose_fields, is_used
 from models.mapping.roads import Road, Roads
 
@@ -50,8 +51,8 @@ class MapInputs:
     roads: list[Road]
 
 
-def read_network(files: MapFiles, trained_on: Mapping[str, str] | None = None) -> MapInputs:
-    """`trained_on` are the node fields that a model asks for."""
+def read_network(files: MapFiles, model: MapManifest | None = None) -> MapInputs:
+    """For training, or as the `model` asks for it. Roads that it was trained without are only a backdrop."""
     if files.traffic and not files.roads:
         raise InputError("--traffic needs --roads, which says where each road runs")
     places = read_locations(files.locations, files.table_options)
@@ -59,13 +60,17 @@ def read_network(files: MapFiles, trained_on: Mapping[str, str] | None = None) -
     nodes = _read_nodes(files.nodes)
     _check_namesakes(nodes.nodes, places, files.locations)
     nodes = _usable(nodes, "node", places, files.locations)
-    nodes, node_fields = choose_fields(nodes, trained_on or {}, say)
+    nodes, node_fields = choose_fields(nodes, model.node_fields if model else {}, say)
     stations = None
     if files.reference.paths:
         stations = _usable(files.reference.block(HOUR), "station", places, files.locations)
     network = build_network(nodes, stations, places)
     _tell_of_broken_nodes(network)
     if roads:
+        _check_roads_are_near(network, roads, files)
+    if roads and model and not model.roads and not files.traffic:
+        say("The model was trained without roads, so they are drawn on an HTML map but change no estimate.")
+    elif roads:
         network = _with_roads(network, roads, files)
     return MapInputs(network, node_fields, roads)
 
@@ -95,10 +100,13 @@ def _trusted_values(block: Block, name: str) -> Floats:
     return np.where(is_blamed, np.nan, block.fields[name])
 
 
-def _with_roads(network: Network, roads: list[Road], files: MapFiles) -> Network:
+def _check_roads_are_near(network: Network, roads: list[Road], files: MapFiles) -> None:
     starts = network.plane.project(np.array([road.lines[0][0] for road in roads]))
     if all(squared_distances(starts, node[None]).min() > FARTHEST_ROAD_KM**2 for node in network.nodes.position):
         raise InputError(f"{files.roads}: no road is near a node; GeoJSON gives longitude first, then latitude")
+
+
+def _with_roads(network: Network, roads: list[Road], files: MapFiles) -> Network:
     traffic = None
     if files.traffic:
         traffic = read_traffic(files.traffic, files.traffic_options, roads, network.time, say)
@@ -106,11 +114,7 @@ def _with_roads(network: Network, roads: list[Road], files: MapFiles) -> Network
 
 
 def _tell_of_broken_nodes(network: Network) -> None:
-    screened_out = [
-        np.isnan(network.screened_nodes.values[pollutant]) & ~np.isnan(reported)
-        for pollutant, reported in network.nodes.values.items()
-    ]
-    hours = np.any(screened_out, axis=0).sum(axis=1)
+    hours = np.any([network.broken(pollutant) for pollutant in POLLUTANTS], axis=0).sum(axis=1)
     broken = [f"{network.nodes.names[row]} ({hours[row]:,} h)" for row in np.argsort(-hours) if hours[row]]
     if broken:
         say(f"Far from their neighbours for days, so the default model takes them as broken: {listing(broken)}")

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,17 +13,17 @@ from firmware_bridge.errors import InputError
 from firmware_bridge.times import DAY, HOUR, Period, format_time, parse_period, parse_time
 from gateway.mapping.inputs import MapFiles, read_network
 from gateway.mapping.outputs import write_csv, write_geojson
-from gateway.mapping.page import write_html
+from gateway.mapping.page import PageOptions, write_html
 from gateway.mapping.result import MapResult
 from gateway.mapping.tables import read_points
 from gateway.outputs import output_file
-from gateway.terminal import say
+from gateway.terminal import say, show_progress
 from models.mapping.geometry import Bounds, Grid, bounds_around, km_per_degree
 from models.mapping.model import MapModel
 from models.mapping.network import Network
 from models.mapping.predict import estimate
 
-WRITERS = {".csv": write_csv, ".geojson": write_geojson, ".json": write_geojson, ".html": write_html}
+TABLE_WRITERS = {".csv": write_csv, ".geojson": write_geojson, ".json": write_geojson}
 MOST_ESTIMATES = 20_000_000  # places times hours
 DEFAULT_CELLS = 300  # along a grid's longer side: about what a screen shows
 LARGEST_RADIUS_KM = 1000  # the projection holds this far
@@ -42,6 +43,7 @@ class MapRequest:
     start: str | None
     until: str | None
     radius_km: float
+    page: PageOptions
 
     @property
     def to_stdout(self) -> bool:
@@ -62,7 +64,11 @@ def predict(files: MapFiles, request: MapRequest) -> None:
         input_paths.append(request.points)
     with output_file(request.out, input_paths) as out:
         result = _estimate(model, files, request)
-        WRITERS[request.suffix](out, result)
+        if request.suffix == ".html":
+            write_html(out, result, request.page)
+        else:
+            TABLE_WRITERS[request.suffix](out, result)
+    show_progress("", 1)
     if not request.to_stdout:
         start = format_time(int(result.time[0]))
         end = format_time(int(result.time[-1]) + HOUR)
@@ -70,7 +76,7 @@ def predict(files: MapFiles, request: MapRequest) -> None:
 
 
 def _estimate(model: MapModel, files: MapFiles, request: MapRequest) -> MapResult:
-    inputs = read_network(files, model.manifest.node_fields)
+    inputs = read_network(files, model.manifest)
     network = inputs.network
     hours = _hours(request, network)
     names = None
@@ -82,14 +88,17 @@ def _estimate(model: MapModel, files: MapFiles, request: MapRequest) -> MapResul
         grid = _grid(_bounds(request, network), request.grid or "")
         _check_size(grid.columns * grid.rows, len(hours))
         degrees = grid.centres()
-    estimates = estimate(model, network, network.plane.project(degrees), hours, request.radius_km)
+    points = network.plane.project(degrees)
+    estimates = estimate(model, network, points, hours, request.radius_km, partial(show_progress, "estimating"))
     if all(np.isnan(values).all() for values in estimates.values.values()):
         say(f"Every estimate is empty: no source that the model can use reported within {request.radius_km:g} km.")
-    return MapResult(estimates, network, hours, degrees, names, grid, inputs.roads, request.radius_km)
+    return MapResult(
+        estimates, network, hours, degrees, names, grid, inputs.roads, request.radius_km, model.manifest.kind
+    )
 
 
 def _check_request(request: MapRequest) -> None:
-    if request.suffix not in WRITERS:
+    if request.suffix not in (*TABLE_WRITERS, ".html"):
         raise InputError(f"--out {request.out} must end in .csv, .geojson or .html")
     if request.points and (request.suffix == ".html" or request.bounds):
         raise InputError("an HTML map and --bounds are for a grid; with --points, write .csv or .geojson")

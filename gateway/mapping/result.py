@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from firmware_bridge.block import Floats, Ints
 from models.mapping.geometry import Grid
+from models.mapping.model import MapKind
 from models.mapping.network import Network
 from models.mapping.predict import MapEstimates
 from models.mapping.roads import Road
@@ -19,6 +20,7 @@ class MapResult:
     grid: Grid | None  # if the places are its cells
     roads: list[Road]
     radius_km: float
+    kind: MapKind
 
     @property
     def time(self) -> Ints:

@@ -12,6 +12,7 @@ from firmware_bridge.tables.file import node_name
 from models.mapping.roads import Road
 
 LARGEST_FILE = 200 * 2**20  # it is parsed whole, in memory
+LONGEST_STREET_NAME = 60  # a label on the map
 # OpenStreetMap's `highway`; its other values, such as footway, carry no cars.
 HIGHWAY_CLASSES = {
     "motorway": 5,
@@ -62,7 +63,8 @@ def _road(feature: dict[str, Any]) -> Road | None:
         return None
     lines = [geometry["coordinates"]] if geometry["type"] == "LineString" else geometry["coordinates"]
     name = next((each for each in (properties.get("id"), feature.get("id")) if each is not None), "")
-    return Road(node_name(str(name)), functional_class, [_line(line) for line in lines])
+    street = str(properties.get("name") or "")[:LONGEST_STREET_NAME]
+    return Road(node_name(str(name)), functional_class, [_line(line) for line in lines], street)
 
 
 def _functional_class(stated: object, highway: object) -> int | None:

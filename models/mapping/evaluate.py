@@ -1,16 +1,19 @@
 """Leaves out each station in turn: both of its pollutants go from the inputs and from the training alike.
 
 MSLE is the mean of (log(1 + estimate) - log(1 + measured))², and MAE the mean of |estimate - measured|.
+Coverage is the percentage of the measured values that lie within the 90 % interval; the baselines have no interval.
 The names of the records' fields are the keys of `aqgate map evaluate --json`.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from firmware_bridge.block import Floats
+from firmware_bridge.block import Floats, Mask
 from firmware_bridge.errors import InputError
+from models.evaluation import metrics
 from models.mapping.geometry import sensor_density, squared_distances
 from models.mapping.means import weighted_mean
 from models.mapping.model import MapKind
@@ -31,6 +34,7 @@ class StationScore:
     hours: int
     msle: float
     mae: float
+    coverage: float | None
 
 
 @dataclass(frozen=True)
@@ -49,8 +53,16 @@ class MapScore:
 
     msle: float
     mae: float
+    coverage: float | None
     by_density: list[BandScore]
     by_station: list[StationScore]
+
+
+class LeftOutEstimates(NamedTuple):
+    """[hour] µg/m³ at one station, from all else."""
+
+    values: Floats
+    interval: tuple[Floats, Floats] | None = None
 
 
 def evaluate(
@@ -64,12 +76,12 @@ def evaluate(
         progress(f"leaving out {name} ({row + 1} of {len(stations.names)})")
         for pollutant, estimates in held_out(network, row, kinds).items():
             measured = np.expm1(stations.values[pollutant][row], dtype=float)
-            shared = ~np.isnan([measured, *estimates.values()]).any(axis=0)
+            shared = np.isfinite(np.sum([measured, *(each.values for each in estimates.values())], axis=0))
             if not estimates or not shared.any():
                 continue
             by_model = {
-                model: _score(name, float(density[row]), values[shared], measured[shared])
-                for model, values in estimates.items()
+                model: _score(name, float(density[row]), estimated, measured, shared)
+                for model, estimated in estimates.items()
             }
             scores[pollutant].append(by_model)
     if not any(scores.values()):
@@ -79,35 +91,40 @@ def evaluate(
     return {pollutant: _summarise(rows) for pollutant, rows in scores.items() if rows}
 
 
-def held_out(network: Network, row: int, kinds: Sequence[MapKind]) -> dict[str, dict[str, Floats]]:
-    """Pollutant: model: [hour] µg/m³ at one station, from all else. Models that the rest cannot train are absent."""
-    rest = network.without_station(row)
+def held_out(network: Network, row: int, kinds: Sequence[MapKind]) -> dict[str, dict[str, LeftOutEstimates]]:
+    """By pollutant and model. Models that the rest cannot train are absent."""
+    rest = network.without_stations([row])
     point = network.stations.position[[row]]
     estimates = {pollutant: _baselines(rest, pollutant, point) for pollutant in learnable(rest, "default")}
     for kind in kinds:
         if not learnable(rest, kind):
             continue
         found = estimate(train(rest, kind), rest, point, network.all_hours, radius_km=np.inf)
+        low, high = found.intervals(np.array([0]), network.all_hours)
         for pollutant, values in found.values.items():
             if pollutant in estimates:
-                estimates[pollutant][kind] = values[0]
+                estimates[pollutant][kind] = LeftOutEstimates(values[0], (low[pollutant], high[pollutant]))
     return estimates
 
 
-def _baselines(network: Network, pollutant: str, point: Floats) -> dict[str, Floats]:
+def _baselines(network: Network, pollutant: str, point: Floats) -> dict[str, LeftOutEstimates]:
     """The nearest station's value, and inverse distance weighting with weights 1 / distance² (Shepard, 1968)."""
     five_nearest, _ = nearest_stations(network, pollutant, point, network.all_hours)
     weights = 1 / np.maximum(squared_distances(point, network.stations.position), CLOSEST_KM**2)
     return {
-        "nearest": np.expm1(five_nearest[0, :, 0]),
-        "idw": weighted_mean(weights, np.expm1(network.stations.values[pollutant]))[0],
+        "nearest": LeftOutEstimates(np.expm1(five_nearest[0, :, 0])),
+        "idw": LeftOutEstimates(weighted_mean(weights, np.expm1(network.stations.values[pollutant]))[0]),
     }
 
 
-def _score(station: str, density: float, estimates: Floats, measured: Floats) -> StationScore:
-    msle = float(np.mean((np.log1p(estimates) - np.log1p(measured)) ** 2))
-    mae = float(np.mean(np.abs(estimates - measured)))
-    return StationScore(station, density, len(measured), msle, mae)
+def _score(station: str, density: float, estimated: LeftOutEstimates, measured: Floats, hours: Mask) -> StationScore:
+    msle = float(np.mean((np.log1p(estimated.values) - np.log1p(measured))[hours] ** 2))
+    mae = float(np.mean(np.abs(estimated.values - measured)[hours]))
+    coverage = None
+    if estimated.interval:
+        low, high = estimated.interval
+        coverage = metrics.coverage(measured[hours], low[hours], high[hours])
+    return StationScore(station, density, int(hours.sum()), msle, mae, coverage)
 
 
 def _summarise(stations: list[dict[str, StationScore]]) -> dict[str, MapScore]:
@@ -122,7 +139,9 @@ def _summarise(stations: list[dict[str, StationScore]]) -> dict[str, MapScore]:
             scores = [by_model[model] for by_model in stations]
             overall = _mean_score(scores)
             by_density = [_mean_score([scores[index] for index in band]) for band in bands]
-            summaries[model] = MapScore(overall.msle, overall.mae, by_density, scores)
+            coverages = [score.coverage for score in scores if score.coverage is not None]
+            coverage = float(np.mean(coverages)) if coverages else None
+            summaries[model] = MapScore(overall.msle, overall.mae, coverage, by_density, scores)
     return summaries
 
 

@@ -76,7 +76,7 @@ def _leave_each_out(network: Network, pollutants: list[str]) -> Iterator[_LeftOu
     stations = network.stations
     local = LocalFeatures(network, network.nodes.degrees).at(stations.position, network.all_hours)
     for row in range(len(stations.names)):
-        others = network.without_station(row).stations
+        others = network.without_stations([row]).stations
         for pollutant in pollutants:
             measured = stations.values[pollutant][row]
             if np.isnan(measured).all():

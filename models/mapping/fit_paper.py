@@ -138,7 +138,7 @@ def _examples(network: Network, kind: MapKind) -> tuple[Floats, Ints, Ints, Floa
     parts = []
     for row in range(len(stations.names)):
         hours = np.flatnonzero(~np.isnan(stations.any_value[row]))
-        plain, nodes = plain_inputs(network.without_station(row), kind, stations.position[[row]], hours)
+        plain, nodes = plain_inputs(network.without_stations([row]), kind, stations.position[[row]], hours)
         truth = np.column_stack([stations.values[pollutant][row, hours] for pollutant in POLLUTANTS])
         parts.append((plain[0], nodes[0], hours, truth))
     plain, nodes, hours, truth = (np.concatenate(part) for part in zip(*parts, strict=True))

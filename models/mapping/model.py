@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from firmware_bridge.errors import InputError
 from models.calibration.folder import LARGEST_FILE
+from models.mapping.interval import UNMEASURED_HALF_WIDTH
 
 MapKind = Literal["default", "station", "sensor", "both"]
 FORMAT: Final = 1
@@ -25,6 +26,13 @@ class _MapVersion(BaseModel):
     format: int = FORMAT
 
 
+class HalfWidths(BaseModel):
+    """Of one pollutant's interval, as interval.py defines them."""
+
+    with_stations: float = Field(default=UNMEASURED_HALF_WIDTH, ge=0, le=20)
+    without_stations: float = Field(default=UNMEASURED_HALF_WIDTH, ge=0, le=20)  # in an hour when none reports
+
+
 class MapManifest(BaseModel):
     format: Literal[1] = FORMAT
     kind: MapKind
@@ -34,6 +42,7 @@ class MapManifest(BaseModel):
     roads: bool  # whether it was trained with them, and so needs them
     traffic: bool
     node_fields: dict[str, str] = {}  # pollutant: the field whose scale the node values were on
+    half_widths: dict[str, HalfWidths] = {}  # by pollutant; the first release wrote none
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from firmware_bridge.block import Block, Ints
+from firmware_bridge.block import Block, Ints, Mask
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import FIELDS
 from firmware_bridge.means import coarsen
@@ -38,8 +38,17 @@ class Network:
         """Every index into `time`."""
         return np.arange(len(self.time))
 
-    def without_station(self, row: int) -> "Network":
-        others = np.arange(len(self.stations.names)) != row
+    def broken(self, pollutant: str) -> Mask:
+        """[node, hour] where a node reported, and the screen took it as broken."""
+        return np.isnan(self.screened_nodes.values[pollutant]) & ~np.isnan(self.nodes.values[pollutant])
+
+    def unconfirmed(self, pollutant: str) -> Mask:
+        """[node, hour] where the screen capped a value that none of the node's neighbours confirms."""
+        change = np.abs(self.screened_nodes.values[pollutant] - self.nodes.values[pollutant])
+        return change > 0
+
+    def without_stations(self, rows: Sequence[int]) -> "Network":
+        others = ~np.isin(np.arange(len(self.stations.names)), rows)
         return replace(self, stations=self.stations.only(others))
 
 

@@ -1,6 +1,6 @@
 """Serves a map model from its ONNX graphs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,8 @@ from firmware_bridge.errors import InputError
 from models.calibration.folder import open_graph
 from models.mapping.blend import Blend, Features, LocalFeatures, graph_without_stations, without_stations
 from models.mapping.geometry import exponential_kernel, sensor_density, squared_distances
-from models.mapping.model import MapKind, MapModel
+from models.mapping.interval import interval
+from models.mapping.model import HalfWidths, MapKind, MapModel
 from models.mapping.network import POLLUTANTS, Network
 from models.mapping.paper import NodeHistories, plain_inputs
 from models.mapping.sources import Sources
@@ -25,47 +26,100 @@ RESIDUAL_LENGTH_SCALE_KM = 0.25  # a station speaks for its own few streets
 @dataclass(frozen=True)
 class MapEstimates:
     values: dict[str, Floats]  # pollutant: [point, hour] µg/m³, NaN where there is too little data to say
+    half_widths: dict[str, Floats]  # pollutant: [hour]
     sources: dict[str, Ints]  # pollutant: [point, hour] stations and nodes that reported within the radius
     density: Floats  # [point]
 
+    def intervals(self, points: Ints, hours: Ints) -> tuple[dict[str, Floats], dict[str, Floats]]:
+        """The low and the high ends by pollutant, for indices that broadcast together.
 
-def estimate(model: MapModel, network: Network, points: Floats, hours: Ints, radius_km: float) -> MapEstimates:
+        They are widened where PM2.5's would lie above PM10's.
+        """
+        low = {}
+        high = {}
+        for pollutant, values in self.values.items():
+            low[pollutant], high[pollutant] = interval(values[points, hours], self.half_widths[pollutant][hours])
+        if len(self.values) == len(POLLUTANTS):
+            low["pm25"] = np.where(low["pm25"] > low["pm10"], low["pm10"], low["pm25"])
+            high["pm10"] = np.where(high["pm25"] > high["pm10"], high["pm25"], high["pm10"])
+        return low, high
+
+
+def estimate(
+    model: MapModel,
+    network: Network,
+    points: Floats,
+    hours: Ints,
+    radius_km: float,
+    progress: Callable[[float], None] = lambda share: None,
+) -> MapEstimates:
     """`hours` index `network.time`. A point gets a value only where a source within `radius_km` reported."""
     manifest = model.manifest
-    _check_input("roads", given=network.roads is not None, trained_with=manifest.roads)
-    _check_input("traffic", given=bool(network.roads and network.roads.traffic), trained_with=manifest.traffic)
+    if manifest.roads and not network.roads:
+        raise InputError("the model was trained with roads: give --roads")
+    _check_traffic(given=bool(network.roads and network.roads.traffic), trained_with=manifest.traffic)
     predictor_class = _BlendPredictor if manifest.kind == "default" else _PaperPredictor
     predictor = predictor_class(model, network, hours)
-    used = _sources_used(manifest.kind, network)
-    position = np.concatenate([sources.position for sources in used])
-    reporting = {
-        pollutant: ~np.isnan(np.concatenate([sources.values[pollutant][:, hours] for sources in used]))
-        for pollutant in manifest.pollutants
-    }
+    stations, nodes = _sources_used(manifest.kind, network)
     shape = (len(points), len(hours))
     result = MapEstimates(
         values={pollutant: np.empty(shape, np.float32) for pollutant in manifest.pollutants},
+        half_widths={pollutant: _half_widths(model, stations, pollutant, hours) for pollutant in manifest.pollutants},
         sources={pollutant: np.empty(shape, np.int16) for pollutant in manifest.pollutants},
         density=np.empty(len(points), np.float32),
     )
-    for rows in _batches(points, len(position), len(hours)):
-        within_radius = (squared_distances(points[rows], position) <= radius_km**2).astype(np.float32)
+    done = 0
+    for rows in _batches(points, len(network.stations.names) + len(network.nodes.names), len(hours)):
+        progress(done / len(points))
+        done += len(rows)
+        station_counts = _reporting_within(radius_km, points[rows], stations, hours)
+        node_counts = _reporting_within(radius_km, points[rows], nodes, hours)
         result.density[rows] = sensor_density(points[rows], network.nodes.position)
+        values = {}
         for pollutant, log_value in predictor.at(points[rows]).items():
-            count = within_radius @ reporting[pollutant]
-            value = np.expm1(np.maximum(log_value, 0))
+            count = station_counts[pollutant] + node_counts[pollutant]
             result.sources[pollutant][rows] = count
-            result.values[pollutant][rows] = np.where(count > 0, value, np.nan)
+            values[pollutant] = np.where(count > 0, np.expm1(np.maximum(log_value, 0)), np.nan)
+        for pollutant, consistent in _pm25_within_pm10(values, node_counts).items():
+            result.values[pollutant][rows] = consistent
     return result
 
 
-def _sources_used(kind: MapKind, network: Network) -> list[Sources]:
-    return {
-        "default": [network.stations, network.screened_nodes],
-        "station": [network.stations],
-        "sensor": [network.nodes],
-        "both": [network.stations, network.nodes],
-    }[kind]
+def _sources_used(kind: MapKind, network: Network) -> tuple[Sources, Sources]:
+    """The stations and the nodes that this kind of model takes."""
+    stations = network.stations
+    nodes = network.screened_nodes if kind == "default" else network.nodes
+    if kind == "sensor":
+        stations = stations.only(np.zeros(len(stations.names), bool))
+    if kind == "station":
+        nodes = nodes.only(np.zeros(len(nodes.names), bool))
+    return stations, nodes
+
+
+def _reporting_within(radius_km: float, points: Floats, sources: Sources, hours: Ints) -> dict[str, Floats]:
+    """By pollutant: [point, hour] how many of the sources."""
+    is_near = (squared_distances(points, sources.position) <= radius_km**2).astype(np.float32)
+    return {pollutant: is_near @ ~np.isnan(values[:, hours]) for pollutant, values in sources.values.items()}
+
+
+def _half_widths(model: MapModel, stations: Sources, pollutant: str, hours: Ints) -> Floats:
+    widths = model.manifest.half_widths.get(pollutant, HalfWidths())
+    has_no_station = np.isnan(stations.values[pollutant][:, hours]).all(axis=0)
+    return np.where(has_no_station, widths.without_stations, widths.with_stations).astype(np.float32)
+
+
+def _pm25_within_pm10(values: dict[str, Floats], node_counts: dict[str, Floats]) -> dict[str, Floats]:
+    """PM2.5 is part of PM10. Where the two estimates say otherwise, PM10 stands, since more stations measure it.
+
+    But where more nodes give PM2.5, that stands: smoke which only they can see must not be hidden.
+    """
+    if len(values) < len(POLLUTANTS):
+        return values
+    fine = values["pm25"]
+    coarse = values["pm10"]
+    conflict = fine > coarse
+    settled = np.where(node_counts["pm25"] > node_counts["pm10"], fine, coarse)
+    return {"pm25": np.where(conflict, settled, fine), "pm10": np.where(conflict, settled, coarse)}
 
 
 def _batches(points: Floats, sources: int, hours: int) -> Iterator[Ints]:
@@ -75,11 +129,11 @@ def _batches(points: Floats, sources: int, hours: int) -> Iterator[Ints]:
     return (order[start : start + size] for start in range(0, len(order), size))
 
 
-def _check_input(name: str, given: bool, trained_with: bool) -> None:
+def _check_traffic(given: bool, trained_with: bool) -> None:
     if given and not trained_with:
-        raise InputError(f"the model was trained without {name}: leave out --{name}")
+        raise InputError("the model was trained without traffic: leave out --traffic")
     if trained_with and not given:
-        raise InputError(f"the model was trained with {name}: give --{name}")
+        raise InputError("the model was trained with traffic: give --traffic")
 
 
 class _MapGraphs:

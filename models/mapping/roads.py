@@ -23,6 +23,7 @@ class Road:
     name: str
     functional_class: int
     lines: list[Floats]  # [vertex, 2] latitude and longitude
+    street: str = ""  # what people call it; `name` is the id that traffic refers to
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,8 @@ def _cut(start: Floats, end: Floats) -> tuple[Floats, Floats, Ints]:
 
 def _tiles(points: Floats) -> list[Ints]:
     """The indices of the points, grouped by tile."""
+    if not len(points):
+        return []
     cell = np.floor(points / TILE_KM)
     order = np.lexsort(cell.T)
     tile_changes = np.diff(cell[order], axis=0).any(axis=1)

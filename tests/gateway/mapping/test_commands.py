@@ -58,6 +58,7 @@ def test_krakow_default_beats_the_nearest_station(aqgate, shared):
     nearest, idw, default = (scores["pm10"][name]["msle"] for name in ("nearest", "idw", "default"))
     assert (nearest, idw) == pytest.approx((0.125, 0.099), abs=0.001)
     assert default <= 0.62 * nearest
+    assert all(88 <= scores[name]["default"]["coverage"] <= 98 for name in ("pm25", "pm10"))
     assert [len(scores[name]["default"]["by_station"]) for name in ("pm25", "pm10")] == [3, 8]
 
 
@@ -68,7 +69,8 @@ def test_nodes_that_read_high_give_the_pattern_and_stations_the_level(city, trai
 
 
 def test_hours_without_stations_come_from_the_nodes(city, train, predict):
-    model, bar = train(city), error_of_stations_alone(city) / 2
+    model = train(city)
+    bar = error_of_stations_alone(city) / 2
     assert log_error(city, predict(*city.files(reference=False), *model, *city.points(*SPOTS))) < bar
     city.reference = city.reference[city.reference.time < TIMES[60]]
     assert log_error(city, predict(*city.files(), *model, *city.points(*SPOTS))) < bar
@@ -76,9 +78,8 @@ def test_hours_without_stations_come_from_the_nodes(city, train, predict):
 
 def test_one_station_is_enough_to_train_but_not_to_evaluate(tmp_path, aqgate, train, predict):
     city = City(tmp_path, stations=1)
-    assert log_error(city, predict(*city.files(), *train(city), *city.points(*SPOTS))) < 0.8 * error_of_stations_alone(
-        city
-    )
+    table = predict(*city.files(), *train(city), *city.points(*SPOTS))
+    assert log_error(city, table) < 0.8 * error_of_stations_alone(city)
     assert "two stations" in aqgate("map", "evaluate", *city.files(), "--kind", "default", status=2).err
 
 
@@ -96,13 +97,15 @@ def test_a_grid_is_of_the_nodes_last_hour_unless_told(city, train, predict):
 def test_no_estimate_looks_ahead(city, train, predict):
     model = train(city)
     whole = predict(*city.files(), *model, *city.points(*SPOTS), "--at", TIMES[50])
-    city.nodes, city.reference = (table[table.time <= TIMES[50]] for table in (city.nodes, city.reference))
+    city.nodes = city.nodes[city.nodes.time <= TIMES[50]]
+    city.reference = city.reference[city.reference.time <= TIMES[50]]
     pd.testing.assert_frame_equal(predict(*city.files(), *model, *city.points(*SPOTS), "--at", TIMES[50]), whole)
 
 
 @pytest.mark.parametrize("stuck_at", [0, 1680])
 def test_a_broken_node_draws_no_spot(city, train, predict, stuck_at):
-    model, spot = train(city), [city.places["n4"]]
+    model = train(city)
+    spot = [city.places["n4"]]
     city.nodes.loc[city.nodes.node == "n4", ["pm25_atm", "pm10_atm"]] = stuck_at
     assert log_error(city, predict(*city.files(), *model, *city.points(*spot)), spot) < 0.12
 
@@ -110,9 +113,7 @@ def test_a_broken_node_draws_no_spot(city, train, predict, stuck_at):
 @pytest.mark.parametrize("stations", [3, 8])
 def test_a_node_that_reads_lower_never_raises_the_air_beside_it(tmp_path, train, predict, stations):
     city = City(tmp_path, stations)
-    for station, node in zip(
-        ("s0", "s1", "s2"), ("n0", "n1", "n2"), strict=True
-    ):  # a coincidence to learn wrongly from
+    for station, node in {"s0": "n0", "s1": "n1", "s2": "n2"}.items():  # a coincidence to learn wrongly from
         city.locations.loc[city.locations.id == node, ["lat", "lon"]] = degrees(*city.places[station])
     city.reference.loc[city.reference.station == "s0", "pm10"] *= 1.5
     city.nodes.loc[city.nodes.node == "n0", "pm10_atm"] *= 0.6
@@ -134,7 +135,8 @@ def test_the_mask_follows_who_reports(city, aqgate, train, predict):
 def test_exports_of_two_gateways_prefer_corrected_values(city, aqgate, train, predict):
     nodes = city.nodes.assign(samples=60, pm25=city.nodes.pm25_atm * 0.64, pm25_low=0, pm25_by="black", flags="")
     city.nodes = nodes
-    model, first = train(city), nodes.node < "n2"
+    model = train(city)
+    first = nodes.node < "n2"
     whole = predict(*city.files(reference=False), *model, *city.points(*SPOTS))
     parts = [city.write("a.csv", nodes[first].assign(pm25_atm=500.0)), city.write("b.csv", nodes[~first])]
     words = [*city.files(reference=False)[1:], *model, *city.points(*SPOTS)]
@@ -171,12 +173,15 @@ def test_two_gateways_nodes_of_one_name_are_never_averaged(city, aqgate, train, 
 
 
 def test_roads_and_traffic_put_the_kerb_on_the_map(tmp_path, aqgate, train, predict):
-    city, spots = City(tmp_path, stations=12, with_traffic=True), [(3, 0.5), (2.4, 0.5)]
-    words = [*city.files(), *train(city, *city.road_files()), *city.points(*spots)]
-    kerb, garden = np.log(by_place(predict(*words, *city.road_files())))
+    city = City(tmp_path, stations=12, with_traffic=True)
+    spots = [(3, 0.5), (2.4, 0.5)]
+    words = [*city.files(), *train(city, *city.roads_file(), *city.traffic_file()), *city.points(*spots)]
+    kerb, garden = np.log(by_place(predict(*words, *city.roads_file(), *city.traffic_file())))
     truth = np.log(city.pm10(*spots[0]) / city.pm10(*spots[1]))
     assert np.mean(kerb - garden) == pytest.approx(truth.mean(), rel=0.2)
     assert np.corrcoef(kerb - garden, city.jam["east"])[0, 1] > 0.9
+    alone = predict(*city.files(reference=False), *words[5:], *city.roads_file(), *city.traffic_file())
+    assert alone.pm10.notna().all()
     assert "give --roads" in aqgate("map", "predict", *words, "--out", "-", status=2).err
 
 
@@ -187,8 +192,10 @@ def test_the_papers_networks_learn_the_city(tmp_path, train, predict, kind):
     city = City(tmp_path, stations=12, with_traffic=True)
     city.reference.loc[city.reference.station > "s3", "pm25"] = np.nan
     city.nodes = city.nodes.sample(frac=0.9, random_state=0)
-    model = train(city, "--kind", kind, *city.road_files())
-    table = predict(*city.files(reference=kind != "sensor"), *model, *city.road_files(), *city.points(*SPOTS))
+    model = train(city, "--kind", kind, *city.roads_file(), *city.traffic_file())
+    table = predict(
+        *city.files(reference=kind != "sensor"), *model, *city.roads_file(), *city.traffic_file(), *city.points(*SPOTS)
+    )
     assert log_error(city, table) < 0.6 * np.log(city.reference.pm10).std()  # what a constant would give
 
 
@@ -248,6 +255,7 @@ def test_predicting_imports_no_extra(city, train):
         (["--out", "nodes.csv"], "also an input"),
         (["--model", "nodes.csv"], "no model"),
         (["--traffic", "nodes.csv"], "needs --roads"),
+        (["--tiles", "maps.example/{z}.png"], "--tiles must be an address"),
     ],
 )
 def test_bad_options_name_their_cause_and_write_nothing(city, aqgate, train, monkeypatch, words, cause):
@@ -266,3 +274,44 @@ def test_smoke_that_several_nodes_see_is_not_clipped_away(city, train, predict):
     city.nodes.loc[city.nodes.node.isin(smoky) & (city.nodes.time >= TIMES[100]), ["pm25_atm", "pm10_atm"]] *= 30
     table = predict(*city.files(), *model, *city.points(city.places[smoky[0]]), "--at", TIMES[101])
     assert 10 < table.pm10[0] / city.pm10(*city.places[smoky[0]])[101] < 45
+
+
+def test_the_interval_holds_away_from_the_stations(city, train, predict):
+    spots = np.random.default_rng(0).uniform(-4, 4, (40, 2))
+    table = predict(*city.files(), *train(city), *city.points(*spots))
+    truth = np.array([city.pm10(*spot) for spot in spots])
+    within = (by_place(table, "pm10_low") <= truth) & (truth <= by_place(table, "pm10_high"))
+    assert 0.88 < within.mean() < 0.995
+    assert (table.pm10_high / table.pm10_low).median() < 1.6
+
+
+def test_the_interval_widens_where_stations_differ_in_ways_that_no_node_sees(city, train, predict):
+    def width():
+        table = predict(*city.files(), *train(city), *city.points(*SPOTS))
+        return np.log(table.pm10_high / table.pm10_low).median()
+
+    usual = width()
+    city.reference.loc[city.reference.station.isin(["s1", "s4"]), "pm10"] *= 1.6
+    assert width() > 2 * usual
+
+
+def test_pm25_is_never_above_pm10(city, train, predict):
+    city.reference["pm25"] = city.reference.pm10 * np.random.default_rng(0).lognormal(0, 0.2, len(city.reference))
+    table = predict(*city.files(), *train(city), *city.points(*SPOTS))
+    for end in ("", "_low", "_high"):
+        assert (table[f"pm25{end}"] <= table[f"pm10{end}"]).all()
+    assert log_error(city, table) < error_of_stations_alone(city) / 2
+
+
+def test_smoke_that_only_pm25_nodes_see_raises_pm10(city, train, predict):
+    city.nodes = city.nodes.drop(columns="pm10_atm")
+    model = train(city)
+    near = sorted(city.nodes.node.unique(), key=lambda name: np.hypot(*(city.places[name] - [5, 5])))
+    city.nodes.loc[city.nodes.node.isin(near[:5]) & (city.nodes.time >= TIMES[100]), "pm25_atm"] *= 30
+    table = predict(*city.files(), *model, *city.points(city.places[near[0]]), "--at", TIMES[101], "--reach", 9)
+    assert table.pm10[0] == table.pm25[0] > 5 * city.pm10(*city.places[near[0]])[101]
+
+
+def test_roads_need_no_retraining_and_then_change_no_estimate(city, train, predict):
+    words = [*city.files(), *train(city), *city.points(*SPOTS)]
+    pd.testing.assert_frame_equal(predict(*words, *city.roads_file()), predict(*words))

@@ -17,8 +17,12 @@ PREDICT = ["map", "predict", *FILES, "--points", "points.csv", "--from", "2026-0
 def test_a_released_model_predicts_the_same(aqgate, monkeypatch):
     monkeypatch.chdir(STORED)
     predicted = pd.read_csv(io.StringIO(aqgate(*PREDICT, "--model", "city.map").out))
+    released = pd.read_csv("predicted.csv")
     # Another processor may round the last digit the other way.
-    pd.testing.assert_frame_equal(predicted, pd.read_csv("predicted.csv"), rtol=0, atol=0.11)
+    pd.testing.assert_frame_equal(predicted.iloc[:, : released.shape[1]], released, rtol=0, atol=0.11)
+    # It holds no measured errors, so its intervals are wide.
+    assert (predicted.pm10_high > 2 * predicted.pm10).all()
+    assert (predicted.pm10_low < predicted.pm10 / 2).all()
 
 
 def test_a_model_of_a_later_format_is_refused_as_such(aqgate, monkeypatch, tmp_path):

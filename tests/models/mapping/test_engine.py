@@ -95,13 +95,16 @@ def test_onnx_gives_what_pytorch_gave(stations):
     pytest.importorskip("torch")
     from models.mapping.fit_paper import train_network
 
-    network, hours = line_network(stations, np.random.default_rng(3).uniform(5, 50, (4, HOURS))), np.arange(HOURS)
-    engine, point = train_network(network, "both", HOUR), np.array([[0.3, 0.2]])
+    network = line_network(stations, np.random.default_rng(3).uniform(5, 50, (4, HOURS)))
+    hours = np.arange(HOURS)
+    engine = train_network(network, "both", HOUR)
+    point = np.array([[0.3, 0.2]])
     model = MapModel(train(network, "default").manifest.model_copy(update={"kind": "both"}), engine.graphs())
     plain, nodes = plain_inputs(network, "both", point, hours)
     served = estimate(model, network, point, hours, np.inf).values
     wanted = np.expm1(engine(plain[0], nodes[0], hours).detach().numpy()).T
-    assert np.vstack([served["pm25"], served["pm10"]]) == pytest.approx(wanted, rel=1e-4)
+    assert served["pm10"][0] == pytest.approx(wanted[1], rel=1e-4)
+    assert served["pm25"][0] == pytest.approx(wanted.min(axis=0), rel=1e-4)
 
 
 def test_road_kernels_match_their_integrals():
