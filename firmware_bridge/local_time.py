@@ -17,7 +17,7 @@ def machine_zone() -> tzinfo:
     """UTC where the machine does not name one."""
     name = os.environ.get("TZ") or str(Path("/etc/localtime").resolve())
     try:
-        return parse_zone(name.lstrip(":").rpartition("zoneinfo/")[2])
+        return parse_zone(name.lstrip(":").rpartition("zoneinfo/")[2].replace("Etc/UTC", "UTC"))
     except InputError:
         return UTC
 

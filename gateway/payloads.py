@@ -78,6 +78,7 @@ class PortHealth(TypedDict):
     refused: int
     problem: str | None
     unmapped: str | None  # the keys that give no known field, each with the setting that would map it
+    part_of: str | None  # the node that it belongs to, if it is not one itself
 
 
 StoreState = Literal["ok", "nearly_full", "memory", "damaged"]

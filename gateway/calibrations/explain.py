@@ -7,7 +7,7 @@ from pydantic import JsonValue
 from firmware_bridge.fields import TARGETS
 from gateway.calibrations.install import Calibrations
 from gateway.calibrations.saved_learning import last_saved
-from gateway.reports.page import TextTable
+from gateway.reports.text_table import TextTable
 from models.calibration.folder import Calibration
 from models.calibration.manifest import Manifest
 from models.calibration.registry import Registry

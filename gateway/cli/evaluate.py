@@ -1,11 +1,8 @@
-"""`aqgate evaluate`: scores what the core makes of a file against a reference."""
+"""`aqgate evaluate`: scores what the core makes of a file against a reference, or compares nodes side by side."""
 
 import argparse
 import hashlib
-import json
 import math
-from collections.abc import Iterator
-from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,22 +12,29 @@ from firmware_bridge.fields import TARGETS
 from firmware_bridge.times import DAY, MINUTE, parse_duration, parse_period
 from gateway.cli import reading
 from gateway.outputs import output_file
-from gateway.terminal import show_progress
+from gateway.version import version
 
 if TYPE_CHECKING:
-    from models.evaluation.scoring import Evaluation
+    from gateway.offline.evaluating import EvaluationRequest
+    from gateway.offline.setup import FileSetup
+
+STOCK = Path("stock")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Without --reference it says how well the nodes agree with one another, and names the odd one out."
     reading.add_node_arguments(parser)
     reading.add_sensor_argument(parser)
-    reading.add_reference_arguments(parser)
+    reading.add_reference_arguments(parser, required=False)
     parser.add_argument("--target", required=True, choices=TARGETS)
-    parser.add_argument("--models", type=Path, help="a folder of calibrations; without one, the stock ones serve")
+    parser.add_argument(
+        "--models", action="append", type=Path, help="a folder of calibrations, or `stock`; repeat it to compare"
+    )
     parser.add_argument("--env-file", type=Path, help="the nodes' settings")
     parser.add_argument("--node", action="append", default=[], type=str.lower, help="only this node (repeatable)")
     parser.add_argument("--from", dest="start", metavar="TIME", help="score from this time")
     parser.add_argument("--until", metavar="TIME", help="and up to this one")
+    parser.add_argument("--local-time", metavar="ZONE", help="whose days to count (default: --timezone, else UTC)")
     parser.add_argument(
         "--on",
         choices=("held-out", "training", "all"),
@@ -44,62 +48,89 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="UG_M3",
         help="the reference's standard uncertainty, which the EU's method subtracts (default: 0)",
     )
+    parser.add_argument("--by-length", action="store_true", help="also show the error by the co-location's length")
     parser.add_argument("--report", type=Path, metavar="FILE.html", help="also write a report with figures")
     parser.add_argument("--about", default="", metavar="TEXT", help="for the report: the site, instruments and author")
     parser.add_argument("--json", action="store_true", help="print JSON in place of the tables")
 
 
 def run(args: argparse.Namespace) -> None:
-    from gateway.reports.scores import as_json, as_text
+    from gateway.offline.evaluating import evaluate_files
+    from gateway.reports.evaluation.as_json import as_json
+    from gateway.reports.evaluation.text import as_text
 
-    with ExitStack() as stack:
-        if args.report:  # a missing extra or folder should show before the long work
-            from gateway.reports.evaluation import report
+    request = _request(args)
+    if args.report:  # a missing extra or folder should show before the long work
+        from gateway.reports.evaluation.report import report
 
-            inputs = [*args.nodes, *args.reference, *filter(None, [args.env_file])]
-            out = stack.enter_context(output_file(args.report, inputs))
-        evaluation = _evaluate(args)
-        if args.report:
-            out.write(report(evaluation, dict(_sources(args)), show_progress, args.about))
-            show_progress("", 1)
+        inputs = [*args.nodes, *request.reference_files.paths, *filter(None, [args.env_file])]
+        with output_file(args.report, inputs) as out:
+            result = evaluate_files(request)
+            out.write(report(result, _sources(args), args.about))
+    else:
+        result = evaluate_files(request)
     if str(args.report) != "-":
         with output_file("-") as out:
-            print(json.dumps(as_json(evaluation), indent=2) if args.json else as_text(evaluation), file=out)
+            print(as_json(result) if args.json else as_text(result), file=out)
 
 
-def _evaluate(args: argparse.Namespace) -> "Evaluation":
-    from gateway.offline.replay import replay
-    from gateway.offline.setup import FileSetup
-    from models.evaluation.pairs import Pairing
-    from models.evaluation.scoring import evaluate
+def _request(args: argparse.Namespace) -> "EvaluationRequest":
+    from firmware_bridge.tables.zones import parse_zone
+    from gateway.offline.evaluating import EvaluationRequest
+    from models.evaluation.pairing import PairingRules
 
-    span = parse_period(args.start, args.until)
-    period = parse_duration(args.averaging) if args.averaging else None
-    if period is not None and (not period or period % MINUTE or DAY % period):
+    averaging = parse_duration(args.averaging) if args.averaging else None
+    if averaging is not None and (not averaging or averaging % MINUTE or DAY % averaging):
         raise InputError("--averaging must be whole minutes that divide a day, as 10min, 1h and 24h do")
     if not 0 <= args.reference_uncertainty < math.inf:
         raise InputError("--reference-uncertainty must be a number of µg/m³, 0 or more")
-    pairing = Pairing(args.target, span, period)
-    # Every node goes through the core, and from the file's start: history and neighbours shape the values.
-    setup = FileSetup(args.env_file, args.models)
-    outcomes = replay(setup, reading.node_files(args).blocks(setup.window), colocated=True)
-    pairs = pairing.pair(outcomes, reading.reference_files(args).block(), args.node)
-    return evaluate(pairs, args.target, args.on, args.reference_uncertainty, pairing.cautions)
+    setups = _setups(args)
+    asked = {"--by-length": args.by_length, "--on": args.on, "comparing --models": len(setups) > 1}
+    for option, is_given in asked.items():
+        if is_given and not args.reference:
+            raise InputError(f"{option} needs --reference")
+    zone = parse_zone(args.local_time or args.timezone or "UTC")
+    return EvaluationRequest(
+        node_files=reading.node_files(args),
+        reference_files=reading.reference_files(args),
+        setups=setups,
+        rules=PairingRules(args.target, parse_period(args.start, args.until), averaging, zone, args.node),
+        on=args.on,
+        reference_uncertainty=args.reference_uncertainty,
+        by_length=args.by_length,
+    )
 
 
-def _sources(args: argparse.Namespace) -> Iterator[tuple[str, str]]:
+def _setups(args: argparse.Namespace) -> dict[str, "FileSetup"]:
+    """By each folder's own name where those differ, since a report gets shared."""
+    from gateway.offline.setup import FileSetup
+
+    folders = list(dict.fromkeys(args.models or ()))
+    are_names_distinct = len({folder.resolve().name for folder in folders}) == len(folders)
+    setups = {}
+    for folder in folders:
+        name = folder.resolve().name if are_names_distinct else str(folder)
+        if folder == STOCK and not folder.exists():
+            setups[name] = FileSetup(args.env_file, only_stock=True)
+        else:
+            setups[name] = FileSetup(args.env_file, folder)
+        setups[name].registry()  # a wrong folder should show before the long work
+    return setups or {"": FileSetup(args.env_file)}
+
+
+def _sources(args: argparse.Namespace) -> dict[str, str]:
     """Files are given by name alone: their folders are nobody else's business."""
-    from importlib.metadata import version
+    sources = {
+        "Nodes' data": "; ".join(map(_described, args.nodes)),
+        "Reference data": "; ".join(map(_described, args.reference or ())),
+        "Read with": reading.reading_options(args),
+        "Made": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC, by aqgate {version()}",
+    }
+    return {name: text for name, text in sources.items() if text}
 
-    for role, paths in (("Nodes' data", args.nodes), ("Reference data", args.reference)):
-        yield role, "; ".join(path.name + _fingerprint(path) for path in paths)
-    if settled := reading.reading_options(args):
-        yield "Read with", settled
-    yield "Made", f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC, by aqgate {version('aqgate')}"
 
-
-def _fingerprint(path: Path) -> str:
+def _described(path: Path) -> str:
     if not path.is_file():
-        return ""
+        return path.name
     with path.open("rb") as file:
-        return f" (SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()[:16]}…)"
+        return f"{path.name} (SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()[:16]}…)"

@@ -19,6 +19,7 @@ COMMANDS = {
     "status": "show each node's latest values",
     "capture": "record a node's raw bytes for `replay`",
     "export": "write stored history as CSV",
+    "report": "write a report on the air of a period",
     "backup": "copy the store and the calibrations while the daemon runs",
     "import": "turn a downloaded file into tidy CSV",
     "train": "fit calibrations to a reference",

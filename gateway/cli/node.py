@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from firmware_bridge.errors import InputError
-from firmware_bridge.times import format_time, parse_period, parse_time
+from firmware_bridge.times import format_time, parse_time
 from gateway.cli.actions import add_actions
+from gateway.cli.report import add_period_arguments, report_on_store
 from models.deployment import SENSORS
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "place": "record where a node stands from now on; what is not said does not hold there",
         "replace": "record that a sensor was replaced",
         "undo": "take back the entry that was made last for a node",
-        "report": "write a deployment report, which needs no reference",
+        "report": "as `aqgate report --node NODE`",
         "export": "pack a node's calibrations and log for another gateway",
         "import": "take in what `export` packed",
     }
@@ -45,9 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         replace.add_argument(
             f"--{name.replace('_', '-')}", type=kind, metavar="X", help="as the setting, for the new cell"
         )
-    report.add_argument("--from", dest="start", metavar="TIME", help="default: its first reading")
-    report.add_argument("--until", metavar="TIME", help="not included; default: its last reading")
-    report.add_argument("--out", required=True, type=Path, metavar="FILE.html")
+    add_period_arguments(report)
     actions["export"].add_argument("--out", required=True, type=Path, metavar="FILE.zip")
     actions["import"].add_argument("file", type=Path, metavar="FILE.zip")
 
@@ -57,12 +56,7 @@ def run(args: argparse.Namespace) -> None:
 
     settings = load_settings(args.env_file)
     if args.action == "report":
-        from gateway.reports.deployment import write_report
-
-        parse_period(args.start, args.until)
-        start, end = (parse_time(text) if text else None for text in (args.start, args.until))
-        write_report(settings, args.node, start, end, args.out)
-        print(f"The report is in {args.out}.")
+        report_on_store(args, [args.node])
     elif args.action in ("export", "import"):
         from gateway.calibrations import node_archive
 

@@ -1,68 +1,66 @@
-"""`aqgate status`: each node's latest values, from the store."""
+"""`aqgate status`: how the air and the nodes are now, from the store or from the broker."""
 
 import argparse
 import json
-import time
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from firmware_bridge.fields import TARGETS
-from firmware_bridge.times import parse_time
+from firmware_bridge.errors import InputError
+from firmware_bridge.times import SECOND, Time
 from gateway.cli.options import add_env_file
 
 if TYPE_CHECKING:
-    from gateway.payloads import Reading
-
-HEADINGS = ("node", "age", "target", "µg/m³", "90 % interval", "model", "drift", "flags")
+    from gateway.config.settings import Settings
+    from gateway.overview import GatewayFacts
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_env_file(parser)
+    parser.add_argument("--all", action="store_true", help="show every gateway on the broker")
     parser.add_argument("--json", action="store_true", help="print the latest readings and the health as they are")
 
 
 def run(args: argparse.Namespace) -> None:
     from gateway.config.environment import load_settings
-    from gateway.store import queries
+    from gateway.daemon.clock import Clock
+    from gateway.overview import overview
+    from gateway.reports.status import as_text
 
     settings = load_settings(args.env_file)
-    with queries.opened(settings.state_dir) as database:
-        latest, health = queries.latest(database), queries.health(database)
-    nodes = {node: latest.get(node) for node in settings.node_names or latest}
+    now = Clock().now()
+    gateways = _on_the_broker(settings, now) if args.all else [_in_the_store(settings, now)]
     if args.json:
-        print(json.dumps({"nodes": nodes, "health": health}, ensure_ascii=False))
-        return
-    rows = [HEADINGS, *(row for node, reading in nodes.items() for row in _rows(node, reading))]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
-    if health:
-        broker = f"connected with MQTT {health['protocol']}" if health["protocol"] else "not connected"
-        queue = f"{health['backlog']} waiting, {health['lost']} lost"
-        print(f"\nAs of {_age(health['time'], 0)} ago: broker {broker}, {queue}.")
-        for name, port in health["ports"].items():
-            if port["problem"]:
-                print(f"{name}: {port['problem']}")
+        by_name = {
+            each.name: {"nodes": each.latest, "health": each.health, "is_live": not each.silence} for each in gateways
+        }
+        print(json.dumps({"gateways": by_name} if args.all else by_name[settings.id], ensure_ascii=False))
+    else:
+        print("\n\n".join(as_text(overview(each, now)) for each in gateways))
 
 
-def _rows(node: str, reading: "Reading | None") -> Iterator[tuple[str, ...]]:
-    from gateway.payloads import estimates_of
+def _in_the_store(settings: "Settings", now: Time) -> "GatewayFacts":
+    from gateway.overview import GatewayFacts, silence_of
+    from gateway.store import queries
 
-    if not reading:
-        yield node, "no reading yet", *[""] * 6
-        return
-    age, flags = _age(reading["time"], reading["seconds"]), " ".join(reading["flags"])
-    for target in [target for target in TARGETS if target in reading] or [""]:
-        e = estimates_of(reading).get(target)
-        if e and e["value"] is not None:
-            model, drift = f"{e['by']} {e['basis']} {e['calibration']}", f"{e['drift']} {e.get('cause', '')}"
-            yield node, age, target, str(e["value"]), f"{e['low']} to {e['high']}", model, drift, flags
-        else:
-            yield node, age, target, "none", "", "", "", flags
-        flags = ""
+    with queries.opened(settings.state_dir) as database:
+        stored = queries.latest(database)
+        health = queries.health(database)
+    silence = silence_of(health, settings.window_seconds * SECOND, now)
+    if silence:
+        silence += " The daemon has stopped or hangs, or its disk cannot be written."
+    return GatewayFacts(
+        settings.id, health, {node: stored.get(node) for node in settings.node_names or stored}, silence
+    )
 
 
-def _age(start: str, length_seconds: int) -> str:
-    seconds = max(time.time() - parse_time(start) / 1000 - length_seconds, 0)
-    size, unit = next((step for step in ((86400, "d"), (3600, "h"), (60, "min")) if seconds >= 2 * step[0]), (1, "s"))
-    return f"{seconds // size:.0f} {unit}"
+def _on_the_broker(settings: "Settings", now: Time) -> list["GatewayFacts"]:
+    from gateway.config.nodes import broker_at
+    from gateway.mqtt.other_gateways import ask_broker
+    from gateway.terminal import say
+
+    heard = ask_broker(broker_at(settings, settings.mqtt_url))
+    if heard.problem:
+        say(f"The broker: {heard.problem}.")
+    gateways = heard.facts(now)
+    if not gateways:
+        raise InputError(f"the broker {settings.mqtt_url} shows no gateway; its ACL must let this login read aqgate/#")
+    return gateways

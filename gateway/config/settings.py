@@ -180,6 +180,7 @@ class Settings(Section):
     home_assistant_prefix: Name = "homeassistant"
     web_address: Annotated[tuple[str, int], BeforeValidator(_listening_address)] | None = None
     web_token: SecretStr | None = None
+    web_all_gateways: bool = False
     log_level: Annotated[Literal["debug", "info", "warning", "error"], Lower] = "info"
     nodes: dict[Name, NodeSettings] = Field(default={}, max_length=MOST_PORTS)
     stations: dict[Name, StationSettings] = Field(default={}, max_length=MOST_STATIONS)

@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import signal
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING
 
 from firmware_bridge.flags import Cause, Flag
 from firmware_bridge.open_window import OpenWindow
@@ -11,7 +13,7 @@ from firmware_bridge.reference import ReferenceValue
 from firmware_bridge.times import SECOND, format_time
 from firmware_bridge.transports.serial_ports import USUAL_WAIT, SerialLinks
 from gateway.config.core_setup import named_pm_sensors
-from gateway.config.nodes import links, open_ports
+from gateway.config.nodes import broker_at, links, open_ports
 from gateway.config.settings import Settings
 from gateway.daemon import systemd
 from gateway.daemon.clock import Clock
@@ -23,6 +25,9 @@ from gateway.mqtt.publisher import Publisher
 from gateway.payloads import Health, encode
 from gateway.store.database import Metadata
 from models.events import Event
+
+if TYPE_CHECKING:
+    from gateway.web.site import Site
 
 LEAST_DRAINS_A_WINDOW = 5
 PRESENCE_EVERY = SECOND
@@ -65,20 +70,17 @@ class Daemon:
         self._arrival: int | None = None
         self._jobs: asyncio.Queue[asyncio.Future[Health]] = asyncio.Queue()
         self._window = self._new_window(clock.now())
-        self.health = self._health()
+        self._site: Site | None = None
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, self.stopping.set)
         loop.add_signal_handler(signal.SIGHUP, self.worker, self.recorder.reload)
-        if self.settings.web_address:
-            from gateway.web.server import start_serving
-
-            start_serving(self.settings, self.settings.web_address, lambda: self.health, self.clock)
+        page_tasks = self._serve_page()
         self._resume()
         async with asyncio.TaskGroup() as tasks:
-            reading = [*links(self.settings, self.ports, self._serial), self._keep_time()]
+            reading = [*links(self.settings, self.ports, self._serial), self._keep_time(), *page_tasks]
             if self.settings.stations:
                 from gateway.feeds import feeds
 
@@ -102,6 +104,18 @@ class Daemon:
                 task.cancel()
         await self.worker(self.recorder.close)
         log.info("stopped")
+
+    def _serve_page(self) -> list[Coroutine[None, None, None]]:
+        """Return the tasks that the page needs on this loop."""
+        settings = self.settings
+        if not settings.web_address:
+            return []
+        from gateway.web.server import start_serving
+        from gateway.web.site import Site
+
+        self._site = Site(settings, self.clock, self._health())
+        start_serving(self._site, settings.web_address, settings.web_token)
+        return [self._site.others.follow(broker_at(settings, settings.mqtt_url))] if self._site.others else []
 
     def _take_reference(self, values: list[ReferenceValue]) -> None:
         self.worker(self.recorder.reference, values)
@@ -240,7 +254,9 @@ class Daemon:
 
     async def _follow_up(self) -> None:
         while True:
-            health = self.health = await (await self._jobs.get())
+            health = await (await self._jobs.get())
+            if self._site:
+                self._site.update(health, self.recorder.latest.copy())
             self.publisher.wake()
             self.publisher.retain(("", "health"), encode(health))
             online = sum(self._presence.online.values())

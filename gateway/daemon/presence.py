@@ -54,6 +54,7 @@ class Presence:
                 "refused": w.port.decoder.refused,
                 "problem": w.problem or None,
                 "unmapped": w.port.omissions() or None,
+                "part_of": w.node if w.node != w.port.spec.name else None,
             }
             for w in self._watched
         }

@@ -14,7 +14,7 @@ from firmware_bridge.reference import ReferenceValue
 from firmware_bridge.times import HOUR, SECOND, Duration, Time
 from gateway.config.settings import Settings
 from gateway.daemon.live_pipeline import LivePipeline
-from gateway.payloads import EventPayload, RepairHealth
+from gateway.payloads import EventPayload, Reading, RepairHealth
 from gateway.readings import event_payload, readings, repair_health
 from gateway.store.database import Metadata
 from gateway.store.housekeeping import MOST_ROWS_A_NODE
@@ -35,6 +35,7 @@ class Recorder:
         self.settings = settings
         self.store = Store(settings.state_dir, int(settings.store_max_mb * 1e6))
         self.readings = 0
+        self.latest: dict[str, Reading] = {}  # by node, whether or not it could be stored
         self.repair: list[RepairHealth] = []  # as of the last window
         self._since_checkpoint: Duration = 0
         self._unsynchronised_after: int | None = None  # the seq before this process's run of such readings
@@ -56,6 +57,7 @@ class Recorder:
             outcome = self.live.step(block)
             for reading in readings(self.settings.id, outcome):
                 entries.append(NewMessage(reading["node"], READING, int(block.time[0]), reading))
+                self.latest[reading["node"]] = reading
             self.readings += len(entries)
             self.repair = repair_health(outcome)
             self._since_checkpoint += int(block.duration[0])

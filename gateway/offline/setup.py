@@ -22,6 +22,7 @@ class FileSetup:
     env_file: Path | None = None  # stands for a gateway: its settings, calibrations and node log
     models: Path | None = None  # in place of that gateway's calibrations
     node_log: Path | None = None  # in place of its node log
+    only_stock: bool = False  # in place of its calibrations, too
 
     @cached_property
     def settings(self) -> Settings:
@@ -34,7 +35,7 @@ class FileSetup:
     def registry(self) -> Registry:
         if self.models:
             _check_models_folder(self.models)
-        elif self.env_file:
+        elif self.env_file and not self.only_stock:
             return gateway_registry(self.settings, None, self._log())
         return Registry(self.models, profiles(self.settings), self._log())
 

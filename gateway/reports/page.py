@@ -1,31 +1,16 @@
-"""The parts of a report: headings, text, tables and figures. Their markup is in templates/, which escapes all text."""
+"""The parts of a report. Their markup is in templates/parts.html, which escapes all text."""
 
-import base64
-import io
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from datetime import tzinfo
+from typing import Literal
 
-from gateway.reports.rendering import render
+from firmware_bridge.local_time import wall_clock
+from firmware_bridge.times import Time
+from gateway.reports.rendering import render, render_macro
+from gateway.reports.text_table import TextTable
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-_PLOT_STYLE = {
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "axes.titlelocation": "left",
-    "axes.titlesize": 10,
-    "axes.titleweight": "bold",
-    "grid.color": "#e6e9ed",
-    "legend.frameon": False,
-    "date.converter": "concise",
-    "text.parse_math": False,
-}
+Tone = Literal["good", "mixed", "bad", "doubt"]
 
 
 class Html(str):
@@ -36,66 +21,72 @@ class Html(str):
 
 
 @dataclass(frozen=True)
-class TextTable:
-    """A table of text. The first `labels` columns are names, and the rest figures."""
+class Conclusion:
+    """What a reader must take away about one subject."""
 
-    caption: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    labels: int = 1
-
-    def grouped(self) -> Iterator[Sequence[str]]:
-        """The rows, without a first cell that repeats the one above."""
-        for index, row in enumerate(self.rows):
-            yield ["", *row[1:]] if index and row[0] == self.rows[index - 1][0] else row
-
-    def as_text(self) -> str:
-        lines = [self.header, *self.grouped()]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        sides = [str.ljust if self.is_label(column) else str.rjust for column in range(len(widths))]
-        padded = ([side(cell, width) for side, cell, width in zip(sides, line, widths, strict=True)] for line in lines)
-        return "\n".join([self.caption, *("  " + "  ".join(cells).rstrip() for cells in padded)])
-
-    def is_label(self, column: int) -> bool:
-        return column < self.labels or self.header[column] == "verdict"
+    subject: str
+    anchor: str  # of the section with the evidence, if there is one
+    tone: Tone
+    headline: str
+    reasons: Sequence[str] = ()
 
 
 def page(title: str, subtitle: str, parts: Iterable[Html]) -> str:
-    """One self-contained page, fit to print."""
+    """One self-contained page without scripts, fit to print."""
     return render("report.html", title=title, subtitle=subtitle, parts=parts)
 
 
-def heading(text: str) -> Html:
-    return Html(render("parts/heading.html", text=text))
+def part(macro: str, *values: object) -> Html:
+    return Html(render_macro("parts.html", macro, *values))
+
+
+def heading(text: str, anchor: str = "") -> Html:
+    return part("heading", text, anchor)
+
+
+def subheading(text: str) -> Html:
+    return part("subheading", text)
 
 
 def paragraph(text: str) -> Html:
-    return Html(render("parts/paragraph.html", text=text))
+    return part("paragraph", text)
 
 
 def caution(text: str) -> Html:
-    return Html(render("parts/caution.html", text=text))
+    return part("caution", text)
 
 
 def facts(items: Mapping[str, str]) -> Html:
-    return Html(render("parts/facts.html", facts=items))
+    return part("facts", items)
 
 
-def table(grid: TextTable) -> Html:
-    return Html(render("parts/table.html", table=grid))
+def table(content: TextTable) -> Html:
+    return part("table", content)
 
 
-@contextmanager
-def plot_style() -> Iterator[None]:
-    """Draw and embed figures within this, so that all look alike whatever the user's matplotlibrc says."""
-    import matplotlib.style
-
-    with matplotlib.style.context(["default", _PLOT_STYLE]):
-        yield
+def findings(items: Sequence[Conclusion]) -> Html:
+    return part("findings", items)
 
 
-def figure(drawing: "Figure", caption: str) -> Html:
-    image = io.BytesIO()
-    drawing.savefig(image, format="png", dpi=150, metadata={"Software": None})
-    png = base64.b64encode(image.getvalue()).decode()
-    return Html(render("parts/figure.html", png=png, caption=caption))
+def contents(anchors: Mapping[str, str]) -> Html:
+    """Links, by their text."""
+    return part("contents", anchors)
+
+
+def side_by_side(parts: Iterable[Html]) -> Html:
+    """In two columns where there is room."""
+    return part("side_by_side", parts)
+
+
+def folded(summary: str, parts: Iterable[Html], is_printed: bool = True) -> Html:
+    """One level down: the reader opens it."""
+    return part("folded", summary, parts, is_printed)
+
+
+def date_text(time: Time, zone: tzinfo) -> str:
+    moment = wall_clock(time, zone)
+    return f"{moment.day} {moment:%b %Y}"
+
+
+def time_text(time: Time, zone: tzinfo) -> str:
+    return f"{date_text(time, zone)}, {wall_clock(time, zone):%H:%M}"

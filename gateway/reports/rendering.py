@@ -11,6 +11,10 @@ def render(template: str, /, **values: object) -> str:
     return _environment().get_template(template).render(values)
 
 
+def render_macro(template: str, macro: str, *values: object) -> str:
+    return str(getattr(_environment().get_template(template).module, macro)(*values))
+
+
 @cache
 def _environment() -> "Environment":
     from jinja2 import Environment, PackageLoader, StrictUndefined  # only commands that write a page pay for it

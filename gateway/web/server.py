@@ -1,36 +1,23 @@
-"""Serves the page from threads of its own, reading the store read-only, so it never holds up a window."""
+"""Serves the site from threads of its own, so that a visitor never holds up a window."""
 
-import hashlib
-import hmac
-import ipaddress
 import logging
 import socket
 import threading
-from collections.abc import Callable
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from importlib.resources import files
 from socketserver import TCPServer
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from firmware_bridge.errors import InputError
-from firmware_bridge.times import SECOND
-from gateway.config.settings import Settings
-from gateway.daemon.clock import Clock
-from gateway.payloads import Health, encode
-from gateway.store import queries
-from gateway.web import metrics, series
+from pydantic import SecretStr
+
+from gateway.web.access import Token, is_local
+from gateway.web.site import Reply, Site, static_file
 
 MOST_CONNECTIONS = 16
+LONGEST_TOKEN = 4096  # bytes
 IP_FREEBIND = 15
-STATIC = {
-    "/": ("index.html", "text/html"),
-    "/app.js": ("app.js", "text/javascript"),
-    "/chart.js": ("chart.js", "text/javascript"),
-    "/style.css": ("style.css", "text/css"),
-}
-LOCAL_NAMES = (".local", ".lan", ".home.arpa", ".internal")
+SIGN_IN_FILES = ("/sign-in.js", "/style.css")
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -41,68 +28,24 @@ HEADERS = {
 log = logging.getLogger(__name__)
 
 
-class Reply(NamedTuple):
-    body: str
-    content_type: str = "text/plain"
-    status: HTTPStatus = HTTPStatus.OK
-
-
-def start_serving(settings: Settings, address: tuple[str, int], health: Callable[[], Health], clock: Clock) -> None:
+def start_serving(site: Site, address: tuple[str, int], secret: SecretStr | None) -> None:
+    token = Token(secret.get_secret_value()) if secret else None
     try:
-        server = _Server(address, Site(settings, health, clock))
+        server = _Server(address, site, token)
     except OSError as error:
         log.error("AQGATE_WEB_ADDRESS: cannot listen there (%s); the readings go on without the page", error.strerror)
         return
     threading.Thread(target=server.serve_forever, args=(None,), daemon=True).start()
 
 
-class Site:
-    def __init__(self, settings: Settings, health: Callable[[], Health], clock: Clock) -> None:
-        self.token = settings.web_token.get_secret_value() if settings.web_token else ""
-        self._settings, self._health, self._clock = settings, health, clock
-        self._started = clock.uptime() - health()["uptime_seconds"] * SECOND
-        self._one_query = threading.Lock()  # bounds the memory and CPU that visitors can take
-
-    def liveness(self) -> Reply:
-        """Well as long as windows close and are kept. A lost broker or node is for /metrics to tell."""
-        health = self._health()
-        silent_for = (self._clock.uptime() - self._started) / SECOND - health["uptime_seconds"]
-        if silent_for > 3 * self._settings.window_seconds + 10:
-            return Reply("stalled\n", status=HTTPStatus.SERVICE_UNAVAILABLE)
-        if health["store"]["state"] == "memory":
-            return Reply("the store cannot be written\n", status=HTTPStatus.SERVICE_UNAVAILABLE)
-        return Reply("ok\n")
-
-    def reply(self, path: str, query: dict[str, str]) -> Reply:
-        if path in STATIC:
-            name, content_type = STATIC[path]
-            return Reply(files("gateway.web").joinpath("static", name).read_text("utf-8"), content_type)
-        if path not in ("/metrics", "/api/nodes", "/api/series"):
-            return Reply("not found\n", status=HTTPStatus.NOT_FOUND)
-        settings, now = self._settings, self._clock.now()
-        try:
-            with self._one_query, queries.opened(settings.state_dir) as database:
-                stored = queries.latest(database)
-                latest = {node: stored.get(node) for node in settings.node_names}
-                if path == "/metrics":
-                    return Reply(metrics.exposition(self._health(), latest), "text/plain; version=0.0.4")
-                if path == "/api/nodes":
-                    return Reply(encode({"now": now, "health": self._health(), "nodes": latest}), "application/json")
-                if query.get("node") not in latest or query.get("span") not in series.SPANS:
-                    return Reply("no such node or span\n", status=HTTPStatus.NOT_FOUND)
-                return Reply(encode(series.of_node(database, query["node"], query["span"], now)), "application/json")
-        except InputError:
-            if path == "/metrics":
-                return Reply(metrics.exposition(self._health(), {}), "text/plain; version=0.0.4")
-            return Reply("the store cannot be read\n", status=HTTPStatus.SERVICE_UNAVAILABLE)
-
-
 class _Server(ThreadingHTTPServer):
     request_queue_size = 64
 
-    def __init__(self, address: tuple[str, int], site: Site) -> None:
+    def __init__(self, address: tuple[str, int], site: Site, token: Token | None) -> None:
         self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
-        self.site, self._seats = site, threading.Semaphore(MOST_CONNECTIONS)
+        self.site = site
+        self.token = token
+        self._seats = threading.Semaphore(MOST_CONNECTIONS)
         super().__init__(address, _Handler)
 
     def server_bind(self) -> None:
@@ -126,49 +69,53 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 10
 
     def do_GET(self) -> None:
-        site, url = self.server.site, urlsplit(self.path)
-        query, headers = dict(parse_qsl(url.query)), dict(HEADERS)
+        site = self.server.site
+        token = self.server.token
+        url = urlsplit(self.path)
+        query = dict(parse_qsl(url.query))
         if url.path == "/healthz":
-            reply = site.liveness()
-        elif site.token and not self._has_token(query):
-            reply = Reply(
-                "open this page as /?token=..., or send it as a bearer token\n", status=HTTPStatus.UNAUTHORIZED
-            )
-        elif not site.token and not _is_local(self.headers.get("Host", "localhost")):
-            reply = Reply("to serve under a public name, set AQGATE_WEB_TOKEN\n", status=HTTPStatus.FORBIDDEN)
+            self._send(site.liveness())
+        elif not token and not is_local(self.headers.get("Host", "localhost")):
+            self._send(Reply("to serve under a public name, set AQGATE_WEB_TOKEN\n", status=HTTPStatus.FORBIDDEN))
+        elif token and token.is_in_query(url.query):
+            self._send(site.reply(url.path, query), token.set_cookie)
+        elif not token or url.path in SIGN_IN_FILES or self._is_signed_in(token):
+            self._send(site.reply(url.path, query))
+        elif url.path == "/":
+            self._send(static_file("sign-in.html")._replace(status=HTTPStatus.UNAUTHORIZED))
         else:
-            reply = site.reply(url.path, query)
-            if site.token and "token" in query:
-                headers["Set-Cookie"] = f"{_cookie(site.token)}; HttpOnly; SameSite=Lax; Max-Age=31536000"
-        body = reply.body.encode()
-        self.send_response(reply.status)
-        headers |= {"Content-Type": f"{reply.content_type}; charset=utf-8", "Content-Length": str(len(body))}
-        for name, value in headers.items():
-            self.send_header(name, value)
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
+            self._send(Reply("sign in at /, or send the token as a bearer token\n", status=HTTPStatus.UNAUTHORIZED))
 
     do_HEAD = do_GET
+
+    def do_POST(self) -> None:
+        """Signing in is all that a visitor can post. The body is the token."""
+        token = self.server.token
+        length = self.headers.get("Content-Length", "")
+        if not token or self.path != "/sign-in":
+            self._send(Reply("not found\n", status=HTTPStatus.NOT_FOUND))
+        elif not length.isdecimal() or int(length) > LONGEST_TOKEN:
+            self._send(Reply("that is too long for a token\n", status=HTTPStatus.BAD_REQUEST))
+        elif token.is_spelt_by(self.rfile.read(int(length)).decode(errors="replace")):
+            self._send(Reply("ok\n"), token.set_cookie)
+        else:
+            self._send(Reply("that is not the token\n", status=HTTPStatus.UNAUTHORIZED))
 
     def log_message(self, format: str, *args: Any) -> None:
         """Nothing: a request's line may hold the token."""
 
-    def _has_token(self, query: dict[str, str]) -> bool:
-        token = self.server.site.token
-        offers = [(query.get("token", ""), token), (self.headers.get("Authorization", ""), f"Bearer {token}")]
-        offers += [(cookie.strip(), _cookie(token)) for cookie in self.headers.get("Cookie", "").split(";")]
-        return any(hmac.compare_digest(given.encode(), wanted.encode()) for given, wanted in offers)
+    def _is_signed_in(self, token: Token) -> bool:
+        return token.is_in_headers(self.headers.get("Authorization", ""), self.headers.get("Cookie", ""))
 
-
-def _cookie(token: str) -> str:
-    return f"aqgate={hashlib.sha256(token.encode()).hexdigest()}"
-
-
-def _is_local(host: str) -> bool:
-    """Otherwise any web site could point its own name at this address, and read the page through a visitor."""
-    name = urlsplit(f"//{host}").hostname or ""
-    try:
-        return bool(ipaddress.ip_address(name))
-    except ValueError:
-        return "." not in name or name.endswith(LOCAL_NAMES)
+    def _send(self, reply: Reply, cookie: str = "") -> None:
+        body = reply.body.encode()
+        self.send_response(reply.status)
+        for name, value in HEADERS.items():
+            self.send_header(name, value)
+        self.send_header("Content-Type", f"{reply.content_type}; charset=utf-8")
+        self.send_header("Content-Length", str(len(body)))
+        if cookie:
+            self.send_header("Set-Cookie", cookie)
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)

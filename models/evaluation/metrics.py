@@ -3,6 +3,7 @@ where too little is left. Shares are in percent."""
 
 import math
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -18,8 +19,8 @@ def paired(*series: Floats) -> list[Floats]:
 
 def correlation(reference: Floats, values: Floats) -> float:
     """Pearson's R."""
-    sxx, syy, sxy = _centred_sums(*paired(reference, values))
-    return sxy / math.sqrt(sxx * syy) if sxx * syy > 0 else math.nan
+    sums = _centred_sums(*paired(reference, values))
+    return sums.xy / math.sqrt(sums.xx * sums.yy) if sums.xx * sums.yy > 0 else math.nan
 
 
 def mae(reference: Floats, values: Floats) -> float:
@@ -52,8 +53,8 @@ def coverage(reference: Floats, low: Floats, high: Floats) -> float:
 def least_squares(reference: Floats, values: Floats) -> tuple[float, float]:
     """The slope and intercept of the values on the reference."""
     x, y = paired(reference, values)
-    sxx, _, sxy = _centred_sums(x, y)
-    slope = sxy / sxx if sxx > 0 else math.nan
+    sums = _centred_sums(x, y)
+    slope = sums.xy / sums.xx if sums.xx > 0 else math.nan
     return slope, _mean(y) - slope * _mean(x)
 
 
@@ -65,8 +66,14 @@ class Uncertainty:
     intercept: float
     variance: float  # the scatter about the line, less the reference's own
 
+    def expanded(self, level: float) -> float:
+        """Two standard uncertainties at that concentration, in µg/m³."""
+        bias_there = self.intercept + (self.slope - 1) * level
+        return 2 * math.sqrt(self.variance + bias_there**2)
+
     def at(self, level: float) -> float:
-        return 200 * math.sqrt(self.variance + (self.intercept + (self.slope - 1) * level) ** 2) / level
+        """The REU."""
+        return 100 * self.expanded(level) / level
 
     def within(self, limit: float) -> tuple[float, float] | None:
         """The concentrations between which the REU is at most `limit`; the upper one may be infinite."""
@@ -76,43 +83,69 @@ class Uncertainty:
         c = (self.slope - 1) ** 2 - (limit / 200) ** 2
         if a == 0:
             return (0.0, math.inf) if c <= 0 else None
-        if not half_b**2 - a * c >= 0:
+        discriminant = half_b**2 - a * c
+        if math.isnan(discriminant) or discriminant < 0:
             return None
-        root = math.sqrt(half_b**2 - a * c)
-        larger, smaller = (root - half_b) / a, (-root - half_b) / a
-        return (1 / larger, 1 / smaller if smaller > 0 else math.inf) if larger > 0 else None
-
-    def crossing(self, limit: float) -> float:
-        """The concentration at which the REU first falls to `limit`; NaN if it never does."""
-        return (self.within(limit) or (math.nan,))[0]
+        larger = (-half_b + math.sqrt(discriminant)) / a
+        smaller = (-half_b - math.sqrt(discriminant)) / a
+        if larger <= 0:
+            return None
+        return 1 / larger, 1 / smaller if smaller > 0 else math.inf
 
 
-def uncertainty(reference: Floats, values: Floats, reference_uncertainty: float = 0.0) -> Uncertainty:
-    """By orthogonal regression. `reference_uncertainty` is the reference's standard uncertainty, in µg/m³."""
+def fit_uncertainty(
+    reference: Floats,
+    values: Floats,
+    reference_uncertainty: float = 0.0,
+    regression: Literal["orthogonal", "ordinary"] = "orthogonal",
+) -> Uncertainty:
+    """`reference_uncertainty` is the reference's standard uncertainty, in µg/m³."""
     x, y = paired(reference, values)
-    sxx, syy, sxy = _centred_sums(x, y)
-    if len(x) < 3 or sxy == 0:
+    sums = _centred_sums(x, y)
+    if len(x) < 3 or sums.xy == 0:
         return Uncertainty(math.nan, math.nan, math.nan)
-    slope = (syy - sxx + math.hypot(syy - sxx, 2 * sxy)) / (2 * sxy)
+    if regression == "ordinary":
+        slope = sums.xy / sums.xx
+    else:
+        slope = (sums.yy - sums.xx + math.hypot(sums.yy - sums.xx, 2 * sums.xy)) / (2 * sums.xy)
     intercept = _mean(y) - slope * _mean(x)
     scatter = float(np.sum((y - intercept - slope * x) ** 2)) / (len(x) - 2)
     return Uncertainty(slope, intercept, max(scatter - reference_uncertainty**2, 0.0))
 
 
-def between_units(values: Floats) -> tuple[float, float, int]:
-    """The US EPA's SD and CV of [unit, time], and the number of times at which every unit has a value."""
+class Precision(NamedTuple):
+    sd: float
+    cv: float
+    n: int  # the times at which every unit has a value
+
+
+def between_units(values: Floats) -> Precision:
+    """Of [unit, time], as the US EPA defines it."""
     shared = np.array(paired(*values))
     if len(shared) < 2 or not shared.size:
-        return math.nan, math.nan, 0
-    deviation = math.sqrt(np.sum((shared - shared.mean(axis=0)) ** 2) / (shared.size - 1))
-    return deviation, 100 * deviation / _mean(shared) if _mean(shared) > 0 else math.nan, shared.shape[1]
+        return Precision(math.nan, math.nan, 0)
+    sd = math.sqrt(np.sum((shared - shared.mean(axis=0)) ** 2) / (shared.size - 1))
+    level = _mean(shared)
+    return Precision(sd, 100 * sd / level if level > 0 else math.nan, shared.shape[1])
 
 
 def _mean(values: Floats) -> float:
     return float(values.mean()) if values.size else math.nan
 
 
-def _centred_sums(x: Floats, y: Floats) -> tuple[float, float, float]:
-    # A constant series must give exactly zero, which subtracting its rounded mean does not.
-    dx, dy = ((v - v[:1]) - _mean(v - v[:1]) for v in (x, y))
-    return float(dx @ dx), float(dy @ dy), float(dx @ dy)
+class _CentredSums(NamedTuple):
+    xx: float
+    yy: float
+    xy: float
+
+
+def _centred_sums(x: Floats, y: Floats) -> _CentredSums:
+    dx = _centred(x)
+    dy = _centred(y)
+    return _CentredSums(float(dx @ dx), float(dy @ dy), float(dx @ dy))
+
+
+def _centred(values: Floats) -> Floats:
+    """A constant series must give exactly zero, which subtracting its rounded mean does not."""
+    from_first = values - values[:1]
+    return from_first - _mean(from_first)

@@ -1,48 +1,55 @@
 """Pairs become scores, on held-out time wherever there is some."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import reduce
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from firmware_bridge.block import Floats, Mask
+from firmware_bridge.block import Floats
 from firmware_bridge.errors import InputError
-from firmware_bridge.times import DAY, parse_time
-from models.calibration.manifest import Input
-from models.evaluation import metrics
-from models.evaluation.pairs import OUTPUTS, Pairs
+from firmware_bridge.means import COMPLETE_SHARE
+from firmware_bridge.times import DAY, Duration
+from models.calibration.manifest import Input, Manifest
+from models.evaluation import held_out, metrics
+from models.evaluation.agreement import between_units, share_a_reference, side_by_side
+from models.evaluation.held_out import BOTH, HELD_OUT
+from models.evaluation.pairs import OUTPUTS, Fault, Pairs
 from models.evaluation.standards import (
+    CEN,
     EPA,
     EU,
     Agreement,
+    CenResult,
     EpaResult,
     EuResult,
-    judge_agreement,
+    judge_cen,
     judge_epa,
     judge_eu,
 )
 from models.training.data.overlap import lag_hours
 from models.training.data.table import Examples
 
-HELD_OUT, TRAINING, BOTH = "held-out", "training", "training and held-out"
 MAPE_FLOOR = 1.0  # µg/m³: nearer to zero, a percentage says nothing
 ADVISED_DAYS = 30
-_FEWEST_HELD_OUT = 12  # a few stray hours at the ends of the training period are no test
+OWN_OUTPUT_MAE = 0.03  # µg/m³: what rounding to a tenth leaves; no two instruments agree so well
 
 
 @dataclass(frozen=True)
 class Scores:
+    """The names of the fields are keys of the JSON. A signal that is no concentration has only the first two."""
+
     n: int
     r: float
-    mae: float
-    rmse: float
-    mape: float
-    bias: float
-    coverage: float
-    epa: EpaResult | None
-    eu: list[EuResult]
+    mae: float = math.nan
+    rmse: float = math.nan
+    mape: float = math.nan
+    bias: float = math.nan
+    coverage: float = math.nan
+    epa: EpaResult | None = None
+    eu: list[EuResult] = field(default_factory=list)
+    cen: CenResult | None = None
 
 
 @dataclass(frozen=True)
@@ -50,7 +57,17 @@ class NodeResult:
     pairs: Pairs  # those that were scored
     scored_on: str
     answered: float  # percent of the periods with data
+    faults: list[Fault]  # in the periods with data
+    lag_hours: int  # how far the reference's stamps seem ahead
     scores: dict[str, Scores]  # by output
+
+    @property
+    def name(self) -> str:
+        return self.pairs.node
+
+    @property
+    def is_short(self) -> bool:
+        return len(self.pairs) * self.pairs.period < COMPLETE_SHARE * ADVISED_DAYS * DAY
 
 
 @dataclass(frozen=True)
@@ -58,16 +75,14 @@ class Evaluation:
     target: str
     reference_uncertainty: float
     nodes: list[NodeResult]
-    agreement: dict[str, Agreement]  # by output; empty for one node
+    unscored: dict[str, str]  # by node: why not
+    agreement: dict[str, Agreement]  # by output; empty unless several nodes share a reference
+    odd_ones: list[str]  # of those nodes
     cautions: list[str]
 
     @property
-    def period(self) -> int:
+    def period(self) -> Duration:
         return self.nodes[0].pairs.period
-
-    @property
-    def agreement_period(self) -> int:
-        return EPA[self.target].period if self.target in EPA else self.period
 
     @property
     def scored_on(self) -> str:
@@ -78,44 +93,73 @@ class Evaluation:
 def evaluate(
     everyone: Sequence[Pairs], target: str, on: str | None, reference_uncertainty: float, cautions: Sequence[str] = ()
 ) -> Evaluation:
-    """`on` is HELD_OUT, TRAINING or "all"; without it, a node that has no held-out time is scored on the rest."""
-    nodes, left_out = [], []
+    """`on` is as `held_out.chosen` takes it."""
+    nodes = []
+    unscored = {}
     for pairs in everyone:
-        chosen = pairs.where(_chosen(pairs, on))
-        scored = chosen.where(~np.isnan(chosen["switched"]))
+        chosen = held_out.chosen(pairs, on)
+        scored = chosen.having("switched")
         if len(scored) < 2:
-            left_out.append(f"{pairs.node} is not scored: {_why_not(pairs, chosen, target, on)}.")
+            unscored[pairs.node] = _why_not(pairs, chosen, target, on)
             continue
-        trained = _in_training(scored)
-        kind = TRAINING if trained.all() else BOTH if trained.any() else HELD_OUT
-        scores = {name: _score(scored, name, target, reference_uncertainty) for name in OUTPUTS}
-        nodes.append(NodeResult(scored, kind, 100 * len(scored) / len(chosen), scores))
+        _check_not_its_own_output(scored)
+        nodes.append(
+            NodeResult(
+                pairs=scored,
+                scored_on=held_out.kind_of_time(scored),
+                answered=100 * len(scored) / len(chosen),
+                faults=chosen.faults,
+                lag_hours=_lag_hours(scored, target),
+                scores={output: score(scored, output, target, reference_uncertainty) for output in OUTPUTS},
+            )
+        )
+    left_out = [f"{node} is not scored: {why}." for node, why in unscored.items()]
     if not nodes:
         raise InputError(" ".join(left_out[:3]).removesuffix("."))
-    agreement = _agreement([node.pairs for node in nodes], target) if len(nodes) > 1 else {}
-    return Evaluation(
-        target, reference_uncertainty, nodes, agreement, [*_cautions(nodes, target), *cautions, *left_out]
+
+    agreement = {}
+    odd_ones = []
+    units = [node.pairs for node in nodes]
+    if len(units) > 1 and share_a_reference(units):
+        agreement = between_units(units, target)
+        with suppress(InputError):  # they were never there together
+            odd_ones = side_by_side(units, target).odd_ones
+    all_cautions = [*_cautions(nodes), *cautions, *left_out]
+    return Evaluation(target, reference_uncertainty, nodes, unscored, agreement, odd_ones, all_cautions)
+
+
+def score(pairs: Pairs, output: str, target: str, reference_uncertainty: float) -> Scores:
+    pairs = pairs.having(output)
+    reference = pairs["reference"]
+    values = pairs[output]
+    scores = Scores(len(pairs), metrics.correlation(reference, values))
+    if output == "raw" and not pairs.raw_is_concentration:
+        return scores
+
+    def over(period: Duration) -> tuple[Floats, Floats]:
+        means = pairs.over(period)
+        return means["reference"], means[output]
+
+    classes = CEN.get(target)
+    return replace(
+        scores,
+        mae=metrics.mae(reference, values),
+        rmse=metrics.rmse(reference, values),
+        mape=metrics.mape(reference, values, MAPE_FLOOR),
+        bias=metrics.bias(reference, values),
+        coverage=metrics.coverage(reference, pairs["low"], pairs["high"]) if output == "switched" else math.nan,
+        epa=judge_epa(EPA[target], *over(EPA[target].period)),
+        eu=[judge_eu(objective, *over(objective.period), reference_uncertainty) for objective in EU.get(target, ())],
+        cen=judge_cen(classes, *over(classes.period), reference_uncertainty) if classes else None,
     )
 
 
-def _in_training(pairs: Pairs) -> Mask:
-    trained = np.zeros(len(pairs), bool)
-    for manifest in (calibration.manifest for calibration in pairs.calibrations):
-        if manifest.trained_from and manifest.trained_until:
-            start, end = parse_time(manifest.trained_from), parse_time(manifest.trained_until)
-            trained |= (pairs.time + pairs.period > start) & (pairs.time < end)
-    return trained
-
-
-def _chosen(pairs: Pairs, on: str | None) -> Mask:
-    trained = _in_training(pairs)
-    held_out = ~trained
-    if trained.any() and trained.argmax() < _FEWEST_HELD_OUT:
-        held_out[: trained.argmax()] = False
-    if on is None:
-        answered = np.count_nonzero(held_out & ~np.isnan(pairs["switched"]))
-        on = TRAINING if answered < min(_FEWEST_HELD_OUT, trained.sum()) else HELD_OUT
-    return {TRAINING: trained, HELD_OUT: held_out}.get(on, np.ones(len(pairs), bool))
+def _check_not_its_own_output(pairs: Pairs) -> None:
+    if len(pairs) >= held_out.FEWEST_HELD_OUT and metrics.mae(pairs["reference"], pairs["switched"]) < OWN_OUTPUT_MAE:
+        raise InputError(
+            f"the reference equals the corrected values of {pairs.node}, so it is aqgate's own output and no "
+            "reference; to compare nodes with one another, leave out --reference"
+        )
 
 
 def _why_not(pairs: Pairs, chosen: Pairs, target: str, on: str | None) -> str:
@@ -123,76 +167,52 @@ def _why_not(pairs: Pairs, chosen: Pairs, target: str, on: str | None) -> str:
         return "it shares fewer than two complete periods with the reference; check --from, --until and --averaging"
     if not pairs.calibrations:
         return f"no calibration gives {target} from its fields; make one with `aqgate train`, and pass --models"
-    return f"it has no {on} time" if len(chosen) < 2 else "its calibration gave no values in that time"
+    if len(chosen) < 2:
+        return f"it has no {on or HELD_OUT} time"
+    return "its calibration gave no values in that time"
 
 
-def _score(pairs: Pairs, output: str, target: str, reference_uncertainty: float) -> Scores:
-    x, y = pairs["reference"], pairs[output]
-    n, r = len(metrics.paired(x, y)[0]), metrics.correlation(x, y)
-    if output == "raw" and not pairs.raw_is_concentration:
-        return Scores(n, r, math.nan, math.nan, math.nan, math.nan, math.nan, None, [])
+def _cautions(nodes: list[NodeResult]) -> Iterator[str]:
+    def who(holds: Callable[[NodeResult], bool]) -> str:
+        names = [node.name for node in nodes if holds(node)]
+        return "every node" if 1 < len(names) == len(nodes) else ", ".join(names)
 
-    def over(period: int) -> tuple[Floats, Floats]:
-        means = pairs.where(~np.isnan(y)).over(period)
-        return means["reference"], means[output]
+    def served_by(holds: Callable[[Manifest], bool]) -> str:
+        return who(lambda node: any(holds(calibration.manifest) for calibration in node.pairs.calibrations))
 
-    return Scores(
-        n,
-        r,
-        metrics.mae(x, y),
-        metrics.rmse(x, y),
-        metrics.mape(x, y, MAPE_FLOOR),
-        metrics.bias(x, y),
-        metrics.coverage(x, pairs["low"], pairs["high"]) if output == "switched" else math.nan,
-        judge_epa(EPA[target], *over(EPA[target].period)) if target in EPA else None,
-        [judge_eu(objective, *over(objective.period), reference_uncertainty) for objective in EU.get(target, ())],
-    )
-
-
-def _agreement(everyone: list[Pairs], target: str) -> dict[str, Agreement]:
-    targets = EPA.get(target)
-    # Means of different hours of a day would differ even between perfect units.
-    common = reduce(np.intersect1d, [pairs.time for pairs in everyone])
-    means = [
-        pairs.where(np.isin(pairs.time, common)).over(targets.period if targets else pairs.period) for pairs in everyone
-    ]
-    if not all(np.allclose(pairs["reference"], means[0]["reference"]) for pairs in means):
-        return {}  # each has a station of its own, so they do not breathe the same air
-    outputs = OUTPUTS if all(pairs.raw_is_concentration for pairs in everyone) else OUTPUTS[1:]
-    return {output: judge_agreement(targets, np.array([pairs[output] for pairs in means])) for output in outputs}
-
-
-def _cautions(nodes: list[NodeResult], target: str) -> Iterator[str]:
-    def names(which: list[bool]) -> str:
-        listed = [node.pairs.node for node, holds in zip(nodes, which, strict=True) if holds]
-        return "" if not listed else f" ({'every node' if 1 < len(listed) == len(nodes) else ', '.join(listed)})"
-
-    if who := names([node.scored_on != HELD_OUT for node in nodes]):
+    if names := who(lambda node: node.scored_on != HELD_OUT):
         yield (
-            f"Scored on the TRAINING PERIOD{who}: the calibration has seen these reference values, so the "
+            f"Scored on the TRAINING PERIOD ({names}): the calibration has seen these reference values, so the "
             "scores flatter it. For a fair test, train with --until and evaluate on the time after that."
         )
-    lags = [_lag(node.pairs, target) for node in nodes]
-    for lag in sorted(set(lags) - {0}):
+    for lag in sorted({node.lag_hours for node in nodes} - {0}):
+        names = ", ".join(node.name for node in nodes if node.lag_hours == lag)
         yield (
-            f"The reference's stamps seem {abs(lag)} h {'behind' if lag < 0 else 'ahead of'} the node's"
-            f"{names([each == lag for each in lags])}, which spoils every score. Check --reference-timezone, "
-            "--reference-stamps and --timezone."
+            f"The reference's stamps seem {abs(lag)} h {'behind' if lag < 0 else 'ahead of'} the node's ({names}), "
+            "which spoils every score. Check --reference-timezone, --reference-stamps and --timezone."
         )
-    if who := names([len(node.pairs) * node.pairs.period < 0.75 * ADVISED_DAYS * DAY for node in nodes]):
-        yield f"The test is short{who}: verdicts from less than about {ADVISED_DAYS} days are only a guide."
-    manifests = [[calibration.manifest for calibration in node.pairs.calibrations] for node in nodes]
-    if who := names([any(m.basis == "stock" for m in served) for served in manifests]):
-        yield f"A stock calibration served{who}, not one fitted at this site."
-    if who := names([any(m.basis == "colocation" and not m.trained_until for m in served) for served in manifests]):
-        yield f"The calibration{who} does not state its training period, so this time may not be held out."
+    if names := who(lambda node: node.is_short):
+        yield f"The test is short ({names}): verdicts from less than about {ADVISED_DAYS} days are only a guide."
+    if names := served_by(lambda manifest: manifest.basis == "stock"):
+        yield f"A stock calibration served ({names}), not one fitted at this site."
+    if names := served_by(lambda manifest: manifest.basis == "colocation" and not manifest.trained_period):
+        yield f"The calibration ({names}) does not state its training period, so this time may not be held out."
 
 
-def _lag(pairs: Pairs, target: str) -> int:
-    ones, value = np.ones(len(pairs)), pairs["switched"]
-    plain, x = (Input(name=target, field=target),), {target: value}
-    return lag_hours(
-        Examples(
-            pairs.node, target, pairs.period, plain, (), pairs.time, x, pairs["reference"], ones, ones > 0, value, value
-        )
+def _lag_hours(pairs: Pairs, target: str) -> int:
+    value = pairs["switched"]
+    examples = Examples(
+        node=pairs.node,
+        target=target,
+        averaging=pairs.period,
+        plain=(Input(name=target, field=target),),
+        extra=(),
+        time=pairs.time,
+        x={target: value},
+        y=pairs["reference"],
+        weight=np.ones(len(pairs)),
+        own=np.ones(len(pairs), bool),
+        lowest=value,
+        highest=value,
     )
+    return lag_hours(examples)

@@ -52,8 +52,8 @@ def test_from_scan_to_check_to_status_as_in_the_readme(rig, aqgate):
     rig.until(lambda: rig.readings("node1") and len(rig.readings("node2")) > 1)
     assert "the running daemon has" in aqgate("check", "--env-file", env_file(rig)).out
     status = aqgate("status", "--env-file", env_file(rig)).out.splitlines()
-    assert status[1].split()[:4:3] == ["node1", "pm25"]
-    assert "black stock" in status[1]
+    assert status[2].split()[:1] == ["node1"]
+    assert any(line.split()[:2] == ["node2", "fair"] and "black stock" in line for line in status)
     assert rig.payloads("status") == ["online"]
 
     for payload, topic in (("reading", "nodes/node1/reading"), ("health", "health")):

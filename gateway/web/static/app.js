@@ -1,110 +1,123 @@
-// Text only ever enters the page as text nodes, never as markup.
-import { chart } from "./chart.js";
+// Asks the gateway every few seconds, and draws what it last said. Whatever cannot be confirmed is shown as old.
+import { element, update } from "./dom.js";
+import { MINUTE, capital } from "./format.js";
+import { SPANS, chosen } from "./address.js";
+import { summary, verdictOf } from "./summary.js";
+import { cards } from "./cards.js";
+import { detail } from "./detail.js";
+import { forgetCursors } from "./chart.js";
 
-const TARGETS = { pm25: "PM2.5", no2: "NO₂", pm10: "PM10", o3: "O₃", co: "CO", so2: "SO₂" };
-const SPANS = ["hour", "day", "week", "month", "year"];
-const REFRESH_MS = 5000, LONG_SPAN_REFRESH_MS = 60000;
-let shown = { key: "", at: 0 };
+const REFRESH_MS = 5000;
+const ANSWER_MS = 4000;
+const HISTORY_ANSWER_MS = 30000;
+const UNCONFIRMED_MS = 3 * REFRESH_MS; // as after the device has slept
+const $ = (selector) => document.querySelector(selector);
 
-function element(tag, attributes, ...children) {
-  const made = document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) if (value) made.setAttribute(name, value);
-  made.append(...children.filter((child) => child));
-  return made;
-}
+let present = null; // the gateway's last answer
+let answeredAt = 0;
+let isOutage = false;
+let past = { key: "" }; // the series on view, or why there is none
 
-const link = (node, span) => `#${new URLSearchParams({ node, span })}`;
-const words = (name) => name.replaceAll("_", " ");
-
-function age(milliseconds) {
-  const minutes = Math.max(milliseconds / 60e3, 0);
-  if (minutes < 2) return "just now";
-  return minutes < 120 ? `${minutes | 0} min ago` : minutes < 2880 ? `${(minutes / 60) | 0} h ago` : `${(minutes / 1440) | 0} d ago`;
-}
-
-function estimate(name, e) {
-  if (e.value === null) return element("p", {}, `${name}: no value`);
-  return element("p", {}, `${name} `, element("b", {}, String(e.value)), " µg/m³",
-    element("small", {}, `${e.low} to ${e.high} · ${e.by} box · ${e.basis}`),
-    e.drift !== "ok" && element("small", { class: e.drift }, `${e.drift}: ${words(e.cause)}`));
-}
-
-function indices({ us_aqi_nowcast: nowcast, us_aqi_instant: instant, european_name: european }) {
-  // The hourly ones lag behind smoke, so they never stand alone.
-  return element("small", {}, `US AQI: instant ${instant}`, nowcast !== null && `, NowCast ${nowcast}`,
-    european && element("small", {}, `European index, last hour: ${european}`));
-}
-
-function card(node, reading, port, now, chosen) {
-  const since = reading && now - Date.parse(reading.time) - reading.seconds * 1000;
-  const stale = !port.online && since > 3000 * reading?.seconds;
-  return element("a", { class: stale ? "card stale" : "card", href: link(node, chosen.span), "aria-current": node === chosen.node },
-    element("h2", {}, node, element("small", {}, reading ? age(since) : "no reading yet")),
-    ...Object.entries(TARGETS).map(([target, name]) => reading?.[target] && estimate(name, reading[target])),
-    reading?.index && indices(reading.index),
-    reading?.flags.length && element("small", { class: reading.flags.some((flag) => flag.startsWith("fault_")) && "raised" }, reading.flags.join(", ")),
-    port.problem && element("small", { class: "raised" }, port.problem));
-}
-
-function targetSection(target, series, width) {
-  const { raw_field: field, points } = series.targets[target];
-  const ownAxis = !target.startsWith("pm");
-  const keys = { value: "corrected, µg/m³", band: "90 % interval", raw: `raw ${field ?? ""}${ownAxis ? " (right axis)" : ""}`,
-    white: "white box served", watch: "watch", drifted: "drifted" };
-  const readout = element("small", {}, "\u00a0");
-  return element("section", {}, element("div", { class: "bar" }, element("h3", {}, TARGETS[target]), readout),
-    chart(series, points, ownAxis, width, (text) => (readout.textContent = text)),
-    element("p", { class: "legend" }, ...Object.entries(keys).map(([key, text]) => element("span", { class: `key-${key}` }, text))));
-}
-
-async function showDetail({ node, span }) {
-  const main = document.getElementById("detail"), key = `${node} ${span} ${main.clientWidth}`;
-  if (key === shown.key && SPANS.indexOf(span) > 1 && Date.now() - shown.at < LONG_SPAN_REFRESH_MS) return;
-  const request = (shown = { key, at: Date.now() });
-  const series = await load(`api/series?${new URLSearchParams({ node, span })}`);
-  if (request !== shown) return;
-  const targets = Object.keys(TARGETS).filter((target) => series.targets[target]);
-  const events = series.events.map((event) =>
-    element("li", {}, element("time", {}, new Date(event.time).toLocaleString()),
-      element("strong", { class: event.state }, ["ok", "cleared"].includes(event.state) ? `${event.state}. ` : `${event.state}, ${words(event.cause)}. `), event.message));
-  main.replaceChildren(
-    element("div", { class: "bar" }, element("h2", {}, node),
-      element("span", {}, ...SPANS.map((name) => element("a", { href: link(node, name), "aria-current": name === span }, name)))),
-    ...(targets.length ? targets.map((target) => targetSection(target, series, main.clientWidth - 34)) : [element("section", {}, "No values in this period.")]),
-    element("section", {}, element("h3", {}, "Events"), events.length ? element("ul", {}, ...events) : "None in this period."));
-}
-
-async function load(path) {
-  const response = await fetch(path);
+async function load(path, patience) {
+  const response = await fetch(path, { signal: AbortSignal.timeout(patience) });
+  if (response.status === 401) location.reload(); // the token has changed
   if (!response.ok) throw new Error(await response.text());
   return response.json();
 }
 
-async function refresh() {
-  const status = document.getElementById("health");
-  try {
-    const { now, health, nodes } = await load("api/nodes");
-    const asked = new URLSearchParams(location.hash.slice(1));
-    const chosen = {
-      node: Object.hasOwn(nodes, asked.get("node")) ? asked.get("node") : Object.keys(nodes)[0],
-      span: SPANS.includes(asked.get("span")) ? asked.get("span") : "day",
-    };
-    document.getElementById("gateway").textContent = health.gateway;
-    const troubles = [!health.protocol && "broker not connected", health.lost && `${health.lost} lost`,
-      !health.clock_synchronised && "clock not synchronised", health.store.state !== "ok" && `store: ${words(health.store.state)}`].filter((text) => text);
-    status.className = troubles.length ? "watch" : "";
-    status.textContent = [...(health.protocol ? ["broker connected"] : []), `${health.backlog} waiting`, ...troubles].join(" · ");
-    document.getElementById("nodes").replaceChildren(
-      ...Object.entries(nodes).map(([node, reading]) => card(node, reading, health.ports[node], now, chosen)));
-    await showDetail(chosen);
-  } catch (error) {
-    status.className = "raised";
-    status.textContent = `The gateway does not answer, so these values are old (${error.message})`;
-    for (const card of document.querySelectorAll(".card")) card.classList.add("stale");
-  }
+function currentNodes() {
+  const elapsed = Math.max(Date.now() - answeredAt, 0);
+  const isUnconfirmed = isOutage || elapsed > UNCONFIRMED_MS;
+  return present.gateways.flatMap((gateway, at) => gateway.nodes.map((node) => ({
+    ...node,
+    gateway: at ? gateway.name : null,
+    title: present.gateways.length > 1 ? `${gateway.name} / ${node.name}` : node.name,
+    age: node.age === null ? null : node.age + elapsed,
+    ...(isUnconfirmed && { is_current: false, air: null }),
+  })));
 }
 
+// Until the viewer chooses, it is the gateway's first node by name, which does not change from one refresh to the next.
+function choiceAmong(nodes) {
+  const choice = chosen();
+  choice.node ??= nodes.filter((node) => !node.gateway).map((node) => node.name).sort()[0];
+  return { choice, node: nodes.find(({ gateway, name }) => gateway === choice.gateway && name === choice.node.toLowerCase()) };
+}
+
+function draw() {
+  if (!present) {
+    if (isOutage) update($("#summary"), element("p", { class: "trouble", role: "alert" }, "The gateway does not answer."));
+    return;
+  }
+  const nodes = currentNodes();
+  const { choice, node } = choiceAmong(nodes);
+  const { worst } = verdictOf(nodes);
+  document.title = `${capital(worst?.air.word ?? "unknown")} · aqgate ${present.gateways[0].name}`;
+  update($("#summary"), summary(present, nodes, isOutage));
+  update($("#nodes"), cards(nodes, choice, node));
+  update($("#detail"), detail(node, choice, past, present.now, $("#detail").clientWidth));
+}
+
+async function refreshPast() {
+  const { choice, node } = choiceAmong(currentNodes());
+  if (!node || node.gateway) return;
+  const query = new URLSearchParams({ node: node.name, span: choice.span });
+  if (choice.at) query.set("end", choice.at + SPANS[choice.span] / 2);
+  const key = String(query);
+  const changesSlowly = SPANS[choice.span] > SPANS.day || choice.at;
+  if (key === past.key && (past.isLoading || (changesSlowly && !past.error && Date.now() - past.at < MINUTE))) return;
+  // The former chart of the same node stays until the new one comes, so that it keeps the focus.
+  const request = { key, node: node.name, at: Date.now(), isLoading: true };
+  if (past.node === node.name) Object.assign(request, { series: past.series, error: past.error });
+  past = request;
+  try {
+    request.series = await load(`api/series?${query}`, HISTORY_ANSWER_MS);
+    request.error = null;
+  } catch (error) {
+    request.error = error.message;
+  }
+  request.isLoading = false;
+  draw();
+}
+
+async function refresh() {
+  try {
+    present = await load("api/nodes", ANSWER_MS);
+    answeredAt = Date.now();
+    isOutage = false;
+    present.colours.forEach((colour, at) => document.documentElement.style.setProperty(`--air-${at + 1}`, colour));
+  } catch {
+    isOutage = true;
+  }
+  const pastComes = !isOutage && refreshPast();
+  draw();
+  await pastComes;
+}
+
+function bringIntoView() {
+  $("#detail h2")?.focus({ preventScroll: true });
+  $("#detail").scrollIntoView();
+}
+
+addEventListener("hashchange", () => {
+  if (!present) return;
+  forgetCursors();
+  refreshPast();
+  draw();
+});
+// A click on the node that is chosen already changes no address, so this cannot wait for that.
+addEventListener("click", (event) => {
+  if (event.target.closest(".card, #verdict a")) setTimeout(bringIntoView);
+  if (event.target.closest("li a")) $(".controls").scrollIntoView();
+});
+addEventListener("chartchange", draw);
+addEventListener("resize", draw);
+document.addEventListener("visibilitychange", () => {
+  draw();
+  if (!document.hidden) refresh();
+});
+setInterval(() => (document.hidden ? draw() : refresh()), REFRESH_MS);
+
 if (location.search) history.replaceState(null, "", location.pathname + location.hash); // the token is now a cookie
-addEventListener("hashchange", refresh);
-setInterval(() => document.hidden || refresh(), REFRESH_MS);
-refresh();
+await refresh();
+if (chosen().node) bringIntoView();

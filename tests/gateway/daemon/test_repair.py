@@ -243,11 +243,11 @@ def test_the_log_is_kept_checked_and_undone(aqgate, tmp_path):
 
 def test_the_report_counts_what_was_stored(repaired, aqgate, tmp_path):
     aqgate("node", "place", "a", "--at", format_time(day(9)), "--note", "<script>x</script>", *repaired.option)
-    period = "--from", format_time(day(0)), "--until", format_time(day(10))
+    period = "--local-time", "UTC", "--from", format_time(day(0)), "--until", format_time(day(10))
     aqgate("node", "report", "a", "--out", tmp_path / "r.html", *period, *repaired.option)
     page = (tmp_path / "r.html").read_text()
     values = [estimate["value"] for estimate in repaired.estimates("no2") if estimate["value"] is not None]
-    expected = ["80.0 % of the period", "8 of 10", "48.0 h", "no_calibration:no2", f">{np.mean(values):.1f}<"]
+    expected = ["The longest gap is", "no_calibration:no2", f">{np.mean(values):.1f} ("]
     assert all(words in page for words in [*expected, repaired.estimates("no2")[-1]["calibration"], "later hours"])
     assert "<script>" not in page
     assert "its nodes are a" in aqgate("node", "report", "b", "--out", "-", *repaired.option, status=2).err

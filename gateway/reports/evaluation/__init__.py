@@ -1,0 +1,1 @@
+"""What `aqgate evaluate` prints and writes."""

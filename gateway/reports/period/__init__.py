@@ -1,0 +1,1 @@
+"""`aqgate report`: the air of a period, for people who act on it."""
