@@ -12,6 +12,7 @@ from gateway.reports.page import Html, part
 
 GRID_LINES = 4
 BAR_SHARE = 0.8  # of the room that each bar has
+USUAL_PERCENTILE = 95
 MOST_BARS_WITH_GAPS = 120  # more would shimmer
 
 
@@ -29,6 +30,10 @@ class BarChart:
     def as_html(self) -> Html:
         return part("bar_chart", self)
 
+    @property
+    def bars_cut_off(self) -> int:
+        return int(np.count_nonzero(self.values > self._top))
+
     def value_ticks(self) -> list[tuple[str, float]]:
         levels = np.linspace(0, self._top, self.grid_lines + 1).tolist()
         return [(f"{level:g}", self._y(level)) for level in levels]
@@ -37,7 +42,7 @@ class BarChart:
         return [(text, round(100 * (bar + 0.5) / len(self.values), 2)) for bar, text in self.labels.items()]
 
     def limit_lines(self) -> list[tuple[str, float]]:
-        return [(f"{name}, {level:g}", self._y(level)) for name, level in self.limits.items() if level <= self._top]
+        return [(f"{name} ({level:g})", self._y(level)) for name, level in self.limits.items() if level <= self._top]
 
     def outlines(self) -> dict[str, str]:
         """SVG paths by their class, from the back to the front. A bar is 1 wide, and the plot 100 high."""
@@ -54,15 +59,18 @@ class BarChart:
 
     @cached_property
     def _top(self) -> float:
-        """A round number. The lowest limit is always on the chart."""
+        """A round number. The lowest limit is always on the chart, and a few great peaks do not flatten the rest."""
         tops = self.interval[1] if self.interval else self.values
-        highest = max(np.fmax.reduce(tops, initial=1.0), min(self.limits.values(), default=0))
+        highest = float(np.fmax.reduce(tops, initial=1.0))
+        if self.limits:
+            usual = max(float(np.nanpercentile(tops, USUAL_PERCENTILE)), *self.limits.values())
+            highest = max(min(highest, 2 * usual), min(self.limits.values()))
         decade = 10 ** math.floor(math.log10(highest / self.grid_lines))
         steps = (factor * decade for factor in (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10))
         return float(next(step * self.grid_lines for step in steps if step * self.grid_lines >= highest))
 
     def _y(self, value: float) -> float:
-        return round(100 * (1 - value / self._top), 1)
+        return round(100 * max(1 - value / self._top, 0), 1)
 
     def _boxes(self, bottoms: Floats, tops: Floats, shown: Mask, width: float) -> str:
         if len(self.values) > MOST_BARS_WITH_GAPS and width == BAR_SHARE:

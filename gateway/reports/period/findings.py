@@ -61,17 +61,17 @@ def _air_finding(target: str, pollutants: list[Pollutant]) -> Conclusion:
     reasons.insert(0, _certainty(found))
     if is_network:
         affected = sum(each.above > 0 for each in counts.values())
-        reasons.append(f"Nodes with such a day: {affected} of {len(pollutants)}.")
+        reasons[0] += f" Nodes with such a day: {affected} of {len(pollutants)}."
     authority = EU_NOW if limits[EU_NOW].day else EU_2030
     eu_limit = limits[authority].day
     assert eu_limit
     eu = max((exceedances(each.days, eu_limit) for each in pollutants), key=lambda each: each.above)
     at_most = " at the worst node" if is_network else ""
-    reasons.append(f"Days above the {authority} of {eu_limit:g}{at_most}: {count_text(eu)}.")
+    reasons.insert(1, f"Days above the {authority} ({eu_limit:g} µg/m³){at_most}: {count_text(eu)}.")
     tone: Tone = "good"
     if found.most:
         tone = "bad" if found.least else "mixed"
-    return Conclusion(label, target, tone, f"{headline}.", [" ".join(reasons)])
+    return Conclusion(label, target, tone, f"{headline}.", reasons)
 
 
 def _certainty(found: Exceedances) -> str:

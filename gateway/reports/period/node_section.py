@@ -36,7 +36,7 @@ def node_section(node: NodeSummary, anchor: str, days: PeriodDays, record: Recor
         yield page.folded(f"Daily means of {node.name}", [page.table(_daily_table(node, days))], is_printed=False)
     technical = [page.table(table) for table in _technical_tables(node, days, record) if table.rows]
     if technical:
-        yield page.folded(f"Technical record of {node.name}", technical)
+        yield page.folded(f"Technical record of {node.name}", technical, is_printed=len(record.nodes) == 1)
 
 
 def _pollutant_part(node: NodeSummary, pollutant: Pollutant, days: PeriodDays) -> Iterator[Html]:
@@ -88,11 +88,11 @@ def _patterns(name: str, pollutant: Pollutant) -> Iterator[BarChart]:
         hours = [f"{hour:02}:00" for hour in range(24)]
         labels = {hour: hours[hour] for hour in range(0, 24, 6)}
         caption = _extremes(pollutant.by_hour, [f"in the hour from {hour}" for hour in hours])
-        yield BarChart(f"{name}: by time of day, in µg/m³.", caption, pollutant.by_hour, labels, height=110)
+        yield BarChart(f"{name}: a typical day, in µg/m³.", caption, pollutant.by_hour, labels, height=110)
     if not np.isnan(pollutant.by_weekday).all():
         labels = {day: word[:3] for day, word in enumerate(WEEKDAYS)}
         caption = _extremes(pollutant.by_weekday, [f"on {word}s" for word in WEEKDAYS])
-        yield BarChart(f"{name}: by day of the week, in µg/m³.", caption, pollutant.by_weekday, labels, height=110)
+        yield BarChart(f"{name}: a typical week, in µg/m³.", caption, pollutant.by_weekday, labels, height=110)
 
 
 def _extremes(means: Floats, names: list[str]) -> str:

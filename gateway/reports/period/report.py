@@ -83,7 +83,7 @@ def _against_limits(
     if limits:
         yield page.table(_exceedance_table(pollutants, limits, anchors))
 
-    header = ["node", "mean", *(f"{authority}, {each.year:g}" for authority, each in limits.items()), "valid values"]
+    header = ["node", "mean", *(f"{authority} ({each.year:g})" for authority, each in limits.items()), "valid values"]
     rows = [
         [
             pollutant.node,
@@ -106,9 +106,9 @@ def _exceedance_table(pollutants: list[Pollutant], limits: dict[str, Limits], an
     hourly = sorted({each.hour for each in limits.values() if each.hour})
     header = ["node", "days judged"]
     for authority, each in daily.items():
-        allowed = f" ({each.days_allowed} a year allowed)" if each.days_allowed else ""
-        header.append(f"days above the {authority}, {each.day:g}{allowed}")
-    header += [f"hours above the EU limit, {level:g}" for level in hourly]
+        allowed = f"; {each.days_allowed} days a year allowed" if each.days_allowed else ""
+        header.append(f"days above the {authority} ({each.day:g}{allowed})")
+    header += [f"hours above the EU limit ({level:g})" for level in hourly]
     rows = []
     for pollutant in pollutants:
         by_day = [exceedances(pollutant.days, each.day or 0) for each in daily.values()]
@@ -116,7 +116,7 @@ def _exceedance_table(pollutants: list[Pollutant], limits: dict[str, Limits], an
             count_text(exceedances(pollutant.hours, level)) if pollutant.hours else "unknown" for level in hourly
         ]
         rows.append([pollutant.node, f"{by_day[0].out_of:,}", *map(count_text, by_day), *by_hour])
-    caption = "How often the limits in µg/m³ were exceeded. In brackets, the range that the sensor's uncertainty allows"
+    caption = "How often the limits in µg/m³ were exceeded, with the range that the sensor's uncertainty allows"
     return TextTable(caption, header, rows, anchors=anchors)
 
 
@@ -142,6 +142,7 @@ def _method(record: Record, request: ReportRequest) -> dict[str, str]:
         "Likely range": "Each reading has an interval that should hold the true value 9 times in 10. A mean's range is "
         "the mean of those intervals, since a sensor's errors last for days and do not cancel. A count's range runs "
         "from the days whose whole range is above the limit to those whose range reaches above it.",
+        "Typical": "A typical day or week is the median at each hour or weekday, so one fire does not make a pattern.",
         "The limits": "The WHO's guidelines of 2021, and the EU's directives 2008/50/EC and 2024/2881. They were taken "
         "from summaries, not from the legal texts. The EU's hold outdoors. A few days or hours above most of them are "
         "allowed in a year.",

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from firmware_bridge.arrays import ratio
+from firmware_bridge.arrays import median, ratio
 from firmware_bridge.block import Block, Floats, Ints
 from firmware_bridge.fields import TARGETS
 from firmware_bridge.local_time import midnights, wall_clock
@@ -45,8 +45,8 @@ class Pollutant:
     days: RangedMeans  # NaN for a day that is not complete
     day_completeness: Floats
     hours: RangedMeans | None  # this and the next are absent where the rows are longer than an hour
-    by_hour: Floats | None  # the mean at each hour of the day
-    by_weekday: Floats  # of complete days, from Monday
+    by_hour: Floats | None  # the median at each hour of the day
+    by_weekday: Floats  # the median of complete days, from Monday
 
 
 @dataclass(frozen=True)
@@ -99,8 +99,8 @@ def _pollutant(tally: Tally, node: str, target: str, days: PeriodDays, weekdays:
         days=complete_days,
         day_completeness=np.minimum(day_coverage / asked, 1),
         hours=hours,
-        by_hour=_means_by(clock_hours, hours.value, 24) if hours else None,
-        by_weekday=_means_by(weekdays, complete_days.value, 7),
+        by_hour=_medians_by(clock_hours, hours.value, 24) if hours else None,
+        by_weekday=_medians_by(weekdays, complete_days.value, 7),
     )
 
 
@@ -121,7 +121,6 @@ def _longest_gap(valid: ValidSpell, period: Period) -> Period:
     return longest(valid.longest_gap, Period(period.start, valid.first), Period(valid.last, period.end))
 
 
-def _means_by(groups: Ints, values: Floats, group_count: int) -> Floats:
-    present = ~np.isnan(values)
-    counts = np.bincount(groups[present], minlength=group_count)
-    return ratio(np.bincount(groups[present], values[present], group_count), counts)
+def _medians_by(groups: Ints, values: Floats, group_count: int) -> Floats:
+    """In means, one fire or one glitch would pass for a pattern."""
+    return np.array([median(values[groups == group]) for group in range(group_count)])

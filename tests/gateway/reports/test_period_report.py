@@ -66,9 +66,9 @@ def test_days_exceedances_and_patterns_are_in_local_time(aqgate, report, gateway
     assert 0 < count < len(days)
     assert f"|a|{len(days)}|{count} ({least} to {most})|" in text
     assert f"|a|{with_range(hours.mean())}|" in text
-    by_hour = hours.pm25.groupby(hours.index.hour).mean()
+    by_hour = hours.pm25.groupby(hours.index.hour).median()
     assert f"Highest in the hour from {by_hour.idxmax():02}:00 ({by_hour.max():.1f})" in text
-    by_weekday = days.pm25.groupby(days.index.day_name()).mean()
+    by_weekday = days.pm25.groupby(days.index.day_name()).median()
     assert f"lowest on {by_weekday.idxmin()}s ({by_weekday.min():.1f})" in text
 
 
@@ -113,7 +113,7 @@ def test_daily_rows_give_days_but_no_hours(aqgate, report, gateway, tmp_path):
     text = report(tmp_path / "days.csv", *UTC)
     assert "valid values for 100.0 %" in text
     assert "|a|10|" in text
-    assert "by time of day" not in text
+    assert "a typical day" not in text
 
 
 def test_a_node_that_speaks_every_ten_minutes_is_complete(report, tmp_path):
