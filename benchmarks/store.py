@@ -1,8 +1,10 @@
 """The store's size, its migration from format 1, and the commands that read much of it, on simulated noisy readings."""
 
 import argparse
+import logging
 import math
 import random
+import resource
 import time
 from dataclasses import replace
 
@@ -48,6 +50,10 @@ def size():
         print(f"two years of 10 nodes take {blocks * 512 / 2 * TWO_YEARS / 1e9:.2f} GB, from two days' growth")
 
 
+def children_s_seconds():
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
 def entries(nodes, days):
     chance = random.Random(1)
     for minute in range(days * 1440):
@@ -90,14 +96,17 @@ def migration_and_reading(nodes, days):
             "backup": f"backup copy {settings}",
             "train, with a reference for three days": f"train {rig.state} --station hall --target pm25 --out trained",
         }.items():
-            seconds, mib = measure(rig.folder, line)
-            print(f"{name}: {seconds:.1f} s, {count / seconds:,.0f} readings a second, {mib:.0f} MiB")
+            before = children_s_seconds()
+            _, mib = measure(rig.folder, line)
+            seconds = children_s_seconds() - before
+            print(f"{name}: {seconds:.1f} s of CPU, {count / seconds:,.0f} readings a second, {mib:.0f} MiB")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--days", type=int, default=365, help="of 10 nodes; a year needs 4 GB of disk")
     days = parser.parse_args().days
+    logging.disable()
     size()
     migration_and_reading(50, 30)
     migration_and_reading(10, days)

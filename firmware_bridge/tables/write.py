@@ -56,10 +56,12 @@ def write_rows(out: TextIO, time: Ints, columns: Iterable[Column]) -> None:
 
 def _as_lines(pieces: Pieces) -> str:
     pieces = [*pieces, np.array([b"\n"])]
-    table = np.empty(len(pieces[0]), [(str(index), piece.dtype) for index, piece in enumerate(pieces)])
+    row = np.dtype([(str(index), piece.dtype) for index, piece in enumerate(pieces)])
+    padded = bytearray(len(pieces[0]) * row.itemsize)
+    table = np.frombuffer(padded, row)
     for index, piece in enumerate(pieces):
         table[str(index)] = piece
-    return table.view(np.uint8).tobytes().translate(None, b"\0").decode()
+    return padded.translate(None, b"\0").decode()
 
 
 def write_block(out: TextIO, block: Block, columns: Mapping[str, NDArray[Any] | Categorical]) -> None:

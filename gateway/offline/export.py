@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -13,16 +13,20 @@ from firmware_bridge.times import SECOND, Period
 from gateway.offline.corrected_csv import TableOptions, write_table
 from gateway.offline.rows import FLAGS, NUMBER_PARTS, TEXT_PARTS, ReadingRows
 from gateway.outputs import output_file
-from gateway.payloads import Reading, estimates_of
+from gateway.payloads import estimates_of
 from gateway.store import queries
 from gateway.store.columns import Columns
 from gateway.store.copies import readable
 from gateway.store.schema import EVENT
 from gateway.store.selection import Selection
+from gateway.store.shapes import SHAPES_KEPT, Shape
 from gateway.terminal import show_progress
 
 
 def export_table(state_dir: Path, nodes: Sequence[str], period: Period, options: TableOptions) -> None:
+    # Once it has freed a block this large, glibc keeps its heap between tables, which saves a sixth of the time.
+    np.empty(30 * 2**20, np.uint8)
+
     def write(database: sqlite3.Connection) -> None:
         selection = _selection(database, nodes, period)
         contents = [shape.content for shape in selection.shapes()]
@@ -72,15 +76,21 @@ def _with_progress(database: sqlite3.Connection, selection: Selection, period: P
 
 def _rows(table: Columns, fields: list[str], targets: list[str]) -> ReadingRows:
     numbers = {name: table.numbers("raw", name) for name in fields}
-    texts = {FLAGS: table.categorical(lambda reading: ";".join(reading["flags"]))}
+    text_columns = [FLAGS]
     for target in targets:
         numbers[target] = table.numbers(target, "value")
         numbers |= {f"{target}_{part}": table.numbers(target, part) for part in NUMBER_PARTS}
-        texts |= {f"{target}_{part}": table.categorical(partial(_text, target, part)) for part in TEXT_PARTS}
+        text_columns += [f"{target}_{part}" for part in TEXT_PARTS]
+    of_shapes = [_texts(shape) for shape in table.shapes]
+    texts = {name: table.by_shape([of_shape.get(name, "") for of_shape in of_shapes]) for name in text_columns}
     length = (table.numbers("seconds") * SECOND).astype(np.int64)
     return ReadingRows(table.time, table.nodes(), length, table.numbers("samples").astype(np.int64), numbers, texts)
 
 
-def _text(target: str, part: str, reading: Reading) -> str:
-    estimate = estimates_of(reading).get(target)
-    return str((estimate and estimate.get(part)) or "")
+@lru_cache(maxsize=SHAPES_KEPT)
+def _texts(shape: Shape) -> dict[str, str]:
+    """By column."""
+    texts = {FLAGS: ";".join(shape.content["flags"])}
+    for target, estimate in estimates_of(shape.content).items():
+        texts |= {f"{target}_{part}": str(estimate.get(part) or "") for part in TEXT_PARTS}
+    return texts

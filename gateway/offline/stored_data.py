@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +34,7 @@ def stored_windows(state_dir: Path, nodes: Sequence[str], period: Period, refere
     """Only those around the reference's values. Windows under a minute become minutes, as fine as training looks."""
     with queries.opened(state_dir) as database:
         blocks = [
-            coarsen(windows.as_heard(block), MINUTE)
+            _compact(coarsen(windows.as_heard(block), MINUTE))
             for start, end in _around(reference)
             for block in queries.blocks(database, nodes, start, min(end, period.end))
         ]
@@ -43,6 +44,11 @@ def stored_windows(state_dir: Path, nodes: Sequence[str], period: Period, refere
     if longest == MINUTE:
         return join(blocks)
     return coarsen(join(blocks), longest)
+
+
+def _compact(block: Block) -> Block:
+    """Single precision holds a reading's six digits in half the memory."""
+    return replace(block, fields={name: values.astype(np.float32) for name, values in block.fields.items()})
 
 
 def _around(reference: Block) -> list[Period]:

@@ -56,7 +56,11 @@ class Columns:
 
     def categorical(self, text_of: Callable[[Reading], str | None]) -> Categorical:
         """A text for each message, which `text_of` must find without looking at a number."""
-        codes, names = categorical([text_of(shape.content) or "" for shape in self.shapes])
+        return self.by_shape([text_of(shape.content) or "" for shape in self.shapes])
+
+    def by_shape(self, texts: Sequence[str]) -> Categorical:
+        """A text for each message, from one for each of `shapes`."""
+        codes, names = categorical(texts)
         return Categorical(codes[self.shape], names)
 
     def shapes_in_use(self) -> list[Shape]:

@@ -24,6 +24,7 @@ TIME = "\x03"
 _NUMBER = re.compile(r'":(?<=\w":) ?(-?\d{1,15}(?:\.\d+)?(?:e[-+]?\d\d?)?)(?=[,}\s])', re.ASCII)
 _SLOT = re.compile(f"[{WHOLE}{FRACTIONAL}]")
 _FIRST_MARKER = 10**30
+SHAPES_KEPT = 2048  # in each cache; some 10 kB each
 
 KeyPath = tuple[str, ...]  # the keys that lead to a number
 Outline = tuple[str, tuple[type, ...]]  # quicker to make than a shape's text, and as telling
@@ -44,7 +45,7 @@ class Shape:
         self.paths = [found.get(marker, (str(marker),)) for marker in markers]
 
 
-shape_of = lru_cache(maxsize=2048)(Shape)
+shape_of = lru_cache(maxsize=SHAPES_KEPT)(Shape)
 
 
 def cut(message: Message) -> tuple[Outline, list[float]]:
@@ -53,7 +54,7 @@ def cut(message: Message) -> tuple[Outline, list[float]]:
     return (WHOLE.join(parts[::2]), tuple(map(type, numbers))), numbers
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=SHAPES_KEPT)
 def shape_text(outline: Outline) -> str:
     text, types = outline
     place = count()

@@ -24,6 +24,7 @@ LEAST_SHARE = 0.5  # of an averaging period, for its mean to count
 AVERAGING_FROM_OVERLAP = {HOUR: 48 * HOUR, 10 * MINUTE: 8 * HOUR, MINUTE: 0}
 SPARSE_FROM = 1.5  # windows for each value, of a node that speaks only every few minutes
 WINDOWS_A_CHUNK = 20_000  # bounds the memory that inputs with steps take
+CELLS_A_CHUNK = 50_000  # and that many nodes take
 _TRUTH = "/reference"
 
 Chosen = tuple[tuple[Input, ...], tuple[Input, ...]]  # a node's plain inputs and its extra ones
@@ -121,7 +122,7 @@ def _period_means(
     state = State(list(nodes.nodes))
     key_values = np.full(nodes.shape, np.nan)
     parts = []
-    for chunk in _chunks(shifted_time):
+    for chunk in _chunks(shifted_time, min(WINDOWS_A_CHUNK, CELLS_A_CHUNK // len(nodes.nodes))):
         block = _inputs(state, nodes.windows(chunk), list(specs.values()))
         for row, key in keys.items():
             healthy = ~affected(block, key, Effect.SPOILS_LEARNING)[row]
@@ -164,14 +165,15 @@ def _mean_during(station: Block, target: str, starts: Ints, duration: Duration) 
     return np.round(ratio(total, known_time), 5)  # without the running sum's rounding errors, equal values stay equal
 
 
-def _chunks(time: Ints) -> Iterator[slice]:
+def _chunks(time: Ints, windows: int) -> Iterator[slice]:
     """Cut at midnight, so that no averaging period is split."""
-    starts = np.unique(np.searchsorted(time, time[::WINDOWS_A_CHUNK] // DAY * DAY))
+    starts = np.unique(np.searchsorted(time, time[:: max(windows, 1)] // DAY * DAY))
     return map(slice, starts, [*starts[1:], len(time)])
 
 
 def _inputs(state: State, block: Block, specs: Sequence[Input]) -> Block:
     """A block whose fields are the inputs, with one field for each step of those that have steps."""
+    block = replace(block, fields={name: values.astype(float, copy=False) for name, values in block.fields.items()})
     checked, features = prepare(state, block, [spec.field for spec in specs if spec.span_s])
     fields: dict[str, Floats] = {}
     for spec in specs:
