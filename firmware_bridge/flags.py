@@ -16,6 +16,7 @@ class Cause(StrEnum):
     CELL = "fault_cell"
     IMPLAUSIBLE = "fault_implausible"
     DEAD = "fault_dead"
+    SILENT = "fault_silent"
     CHANNEL = "fault_channel"
     NEIGHBOURS = "fault_neighbours"
     WARM_UP = "warm_up"
@@ -88,6 +89,8 @@ MEANINGS: Mapping[Cause, Meaning] = {
         "The {} sensor reads next to nothing, while its station shows that the air is not clean. Its fan or laser has "
         "probably failed, or its inlet is blocked.",
     ),
+    # Only `latest` has it. Its subject is a target or a port.
+    Cause.SILENT: Meaning("{} has fallen silent"),
     Cause.CHANNEL: Meaning(
         "{} disagrees with the other channel",
         _DOUBTFUL,

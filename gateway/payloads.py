@@ -22,6 +22,7 @@ class Estimate(TypedDict):
     black: float | None
     drift: Literal["ok", "watch", "drifted"] | None
     cause: NotRequired[str]
+    time: NotRequired[str]  # on `latest`, of a value that is carried forward from an earlier window
     repair: NotRequired[float]  # `value` is the serving box's plus this
     validated: NotRequired[Literal[False]]  # its curve was never checked against a reference
     calibration: str | None
@@ -38,6 +39,7 @@ class Index(TypedDict):
     european_hourly: int | None
     european_hourly_pollutant: NotRequired[str | None]
     european_name: str | None
+    time: NotRequired[str]  # as in an Estimate
 
 
 class Reading(TypedDict):
@@ -56,6 +58,7 @@ class Reading(TypedDict):
     so2: NotRequired[Estimate]
     index: NotRequired[Index]
     raw: dict[str, float]
+    raw_times: NotRequired[dict[str, str]]  # on `latest`, of the fields that are carried forward
     flags: list[str]
 
 
@@ -76,6 +79,7 @@ class PortHealth(TypedDict):
     online: bool
     samples: int
     refused: int
+    pause_seconds: NotRequired[int | None]  # between its messages: 0 if it speaks steadily, null until that is known
     problem: str | None
     unmapped: str | None  # the keys that give no known field, each with the setting that would map it
     part_of: str | None  # the node that it belongs to, if it is not one itself
@@ -121,6 +125,7 @@ class Health(TypedDict):
     denied: list[str]
     store: StoreHealth
     ports: dict[str, PortHealth]
+    feeds: NotRequired[dict[str, str | None]]  # by station, why its feed cannot be read
     repair: NotRequired[list[RepairHealth]]
 
 

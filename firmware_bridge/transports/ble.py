@@ -69,7 +69,7 @@ class BleLinks:
             while True:
                 heard.clear()
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(dropped.wait(), port.spec.timeout_seconds)
+                    await asyncio.wait_for(dropped.wait(), port.timeout_seconds)
                     raise LinkError("the connection dropped")
                 if not heard.is_set():
                     raise LinkError("it is connected but silent")

@@ -32,6 +32,7 @@ class PortSpec:
     characteristic: str | None
     poll_seconds: float
     timeout_seconds: float  # this long without a sample, it counts as offline
+    is_timeout_fixed: bool  # or else it grows for a port that turns out to be slow
     keys: dict[str, str]
     scale: dict[str, float]
     offset: dict[str, float]
@@ -52,6 +53,7 @@ class Port:
     def __init__(self, spec: PortSpec, deliver: Callable[[list[Sample]], None], main: "Port | None" = None) -> None:
         self.spec = spec
         self.decoder = decoder_for(spec)
+        self.timeout_seconds = spec.timeout_seconds  # the daemon adapts it to the port's pace
         self.samples = 0
         self.fields: set[str] = set()
         self.is_open = False

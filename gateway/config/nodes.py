@@ -17,7 +17,7 @@ from gateway.config.settings import Settings
 
 MISSES_TO_TIME_OUT = 3  # windows or polls without a sample
 LEAST_TIMEOUT_SECONDS = 10
-PUBLISHER_TIMEOUT_SECONDS = 900  # Tasmota speaks every five minutes
+PUBLISHER_TIMEOUT_SECONDS = 900  # many publish only when a value changes, and so have no pace
 
 
 def open_ports(settings: Settings, deliver: Callable[[int, list[Sample]], None]) -> dict[str, list[Port]]:
@@ -54,6 +54,7 @@ def port_spec(settings: Settings, name: str) -> PortSpec:
         characteristic=node.characteristic,
         poll_seconds=poll_seconds,
         timeout_seconds=node.timeout_seconds or usual_timeout,
+        is_timeout_fixed=node.timeout_seconds is not None,
         keys=node.fields,
         scale=node.scale,
         offset=node.offset,

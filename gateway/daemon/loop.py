@@ -1,6 +1,7 @@
 """The daemon: one loop owns the links and the open window; the worker owns the core and the store."""
 
 import asyncio
+import json
 import logging
 import signal
 from collections.abc import Coroutine
@@ -21,8 +22,9 @@ from gateway.daemon.lock import sole_use_of
 from gateway.daemon.presence import Presence
 from gateway.daemon.recorder import Recorder, announced
 from gateway.daemon.worker import Worker
+from gateway.mqtt.home_assistant.discovery import Discovery
 from gateway.mqtt.publisher import Publisher
-from gateway.payloads import Health, encode
+from gateway.payloads import Health, PortHealth, encode
 from gateway.store.database import Metadata
 from models.events import Event
 
@@ -58,17 +60,20 @@ class Daemon:
         ports = open_ports(settings, self._deliver)
         self._ports_by_node = ports
         self.ports = [port for group in ports.values() for port in group]
-        self._presence = Presence(ports, self._started)
         self._serial = SerialLinks()
         self.worker = Worker()
         self.recorder = Recorder(settings)
-        self.publisher = Publisher(settings, self.recorder.store.outbox, self.worker)
+        self._presence = Presence(ports, self._started, self._length, self._former_ports())
+        outbox = self.recorder.store.outbox
+        self._discovery = Discovery(settings, self.worker, self._presence.timeout_of)
+        self.publisher = Publisher(settings, outbox, self.worker, self.recorder.latest, self._discovery)
+        self._feed_problems: dict[str, str | None] = dict.fromkeys(settings.stations)
         self._events: list[Event] = []
         self._ticks = 0
         self._drained = self._started
         self._is_tending_due = asyncio.Event()
         self._arrival: int | None = None
-        self._jobs: asyncio.Queue[asyncio.Future[Health]] = asyncio.Queue()
+        self._jobs: asyncio.Queue[tuple[asyncio.Future[Health], set[str]]] = asyncio.Queue()
         self._window = self._new_window(clock.now())
         self._site: Site | None = None
 
@@ -78,6 +83,7 @@ class Daemon:
             loop.add_signal_handler(number, self.stopping.set)
         loop.add_signal_handler(signal.SIGHUP, self.worker, self.recorder.reload)
         page_tasks = self._serve_page()
+        self.publisher.set_health(self._with_worker_s_part(self._health()))  # the broker holds the last run's
         self._resume()
         async with asyncio.TaskGroup() as tasks:
             reading = [*links(self.settings, self.ports, self._serial), self._keep_time(), *page_tasks]
@@ -117,10 +123,17 @@ class Daemon:
         start_serving(self._site, settings.web_address, settings.web_token)
         return [self._site.others.follow(broker_at(settings, settings.mqtt_url))] if self._site.others else []
 
+    def _former_ports(self) -> dict[str, PortHealth]:
+        try:
+            return dict(json.loads(self.recorder.store.read_metadata("health"))["ports"])
+        except (ValueError, TypeError, KeyError):  # there is none, or it is damaged
+            return {}
+
     def _take_reference(self, values: list[ReferenceValue]) -> None:
         self.worker(self.recorder.reference, values)
 
     def _station_changed(self, station: str, problem: str) -> None:
+        self._feed_problems[station] = problem or None
         message = f"Station {station}: {problem}." if problem else f"Station {station} is read again. Nothing to do."
         event = Event(
             self.clock.this_second(),
@@ -168,7 +181,8 @@ class Daemon:
             self._window = saved
         else:
             saved.flag(PARTIAL)
-            self._submit(saved)
+            self._submit(saved, set())
+            self.worker(self.recorder.latest.clear)  # that window is no news
             self.worker(self.recorder.trust_times_so_far)
 
     async def _keep_time(self) -> None:
@@ -184,7 +198,7 @@ class Daemon:
             now = boot_time + uptime
             step = boot_time - self._boot_time
             self._boot_time = boot_time
-            if uptime >= presence_due:
+            if uptime >= presence_due or now >= self._window.end:
                 presence_due = uptime + PRESENCE_EVERY
                 self._check_presence(now, uptime)
             if abs(step) >= LEAST_STEP:
@@ -213,12 +227,13 @@ class Daemon:
         closed.pm_sensors = named_pm_sensors(self._ports_by_node)
         for port in self.ports:
             port.new_window()
-        self._submit(closed)
+        self._submit(closed, self._presence.close_window())
 
-    def _submit(self, window: OpenWindow) -> None:
+    def _submit(self, window: OpenWindow, heard: set[str]) -> None:
+        """`heard` are the nodes whose readings of this window are current."""
         events = self._events
         self._events = []
-        self._jobs.put_nowait(self.worker(self._record, window, events, self._health()))
+        self._jobs.put_nowait((self.worker(self._record, window, events, self._health()), heard))
 
     def _health(self) -> Health:
         """As far as the loop knows it; `_record` adds the worker's part."""
@@ -233,32 +248,40 @@ class Daemon:
             readings=0,
             backlog=0,
             lost=0,
-            denied=[],
+            denied=self._discovery.denied.copy(),
             store=self.recorder.watch.health(),
             ports=self._presence.health(),
+            feeds=self._feed_problems.copy(),
             repair=[],
         )
 
     def _record(self, window: OpenWindow, events: list[Event], health: Health) -> Health:
         recorder = self.recorder
-        store = recorder.store
-        denied = [self.publisher.topic(stream) for stream in store.outbox.denied]
-        health.update(
-            {"readings": recorder.readings, "backlog": store.outbox.backlog, "denied": denied, "lost": store.lost}
-        )
+        health = self._with_worker_s_part(health)
+        silent = [name for name, port in health["ports"].items() if port["problem"] and not port["online"]]
+        recorder.record(window.start, window.close(), events, {OPEN_WINDOW: None, "health": encode(health)}, silent)
+        health.update({"readings": recorder.readings, "store": recorder.watch.health(), "lost": recorder.store.lost})
         health["repair"] = recorder.repair
-        recorder.record(window.start, window.close(), events, {OPEN_WINDOW: None, "health": encode(health)})
-        health.update({"readings": recorder.readings, "store": recorder.watch.health(), "lost": store.lost})
-        health["repair"] = recorder.repair
+        return health
+
+    def _with_worker_s_part(self, health: Health) -> Health:
+        store = self.recorder.store
+        health["denied"] += [self.publisher.topic(stream) for stream in store.outbox.denied]
+        health.update({"readings": self.recorder.readings, "backlog": store.outbox.backlog, "lost": store.lost})
+        health["repair"] = self.recorder.repair
         return health
 
     async def _follow_up(self) -> None:
         while True:
-            health = await (await self._jobs.get())
+            job, heard = await self._jobs.get()
+            health = await job
             if self._site:
-                self._site.update(health, self.recorder.latest.copy())
+                self._site.update(health, self.recorder.latest.by_node.copy())
+            self._presence.recorded(heard)
+            self.publisher.set_online(self._presence.online)
+            self.publisher.set_health(health)
             self.publisher.wake()
-            self.publisher.retain(("", "health"), encode(health))
+            self._discovery.retry()
             online = sum(self._presence.online.values())
             systemd.notify(f"STATUS={online} of {len(self._presence.online)} nodes online, backlog {health['backlog']}")
             if self.recorder.checkpoint_is_due:

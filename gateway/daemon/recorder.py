@@ -5,7 +5,7 @@ would wear the card; after a crash it is caught up from the readings stored sinc
 """
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pydantic_core import from_json
 
@@ -13,8 +13,9 @@ from firmware_bridge.block import Block
 from firmware_bridge.reference import ReferenceValue
 from firmware_bridge.times import HOUR, SECOND, Duration, Time
 from gateway.config.settings import Settings
+from gateway.daemon.latest import LatestReadings
 from gateway.daemon.live_pipeline import LivePipeline
-from gateway.payloads import EventPayload, Reading, RepairHealth
+from gateway.payloads import EventPayload, RepairHealth
 from gateway.readings import event_payload, readings, repair_health
 from gateway.store.database import Metadata
 from gateway.store.housekeeping import MOST_ROWS_A_NODE
@@ -35,7 +36,7 @@ class Recorder:
         self.settings = settings
         self.store = Store(settings.state_dir, int(settings.store_max_mb * 1e6))
         self.readings = 0
-        self.latest: dict[str, Reading] = {}  # by node, whether or not it could be stored
+        self.latest = LatestReadings()  # whether or not they could be stored
         self.repair: list[RepairHealth] = []  # as of the last window
         self._since_checkpoint: Duration = 0
         self._unsynchronised_after: int | None = None  # the seq before this process's run of such readings
@@ -51,13 +52,16 @@ class Recorder:
         """Take what a feed has delivered, in any order."""
         self.live.inbox.take(values)
 
-    def record(self, time: Time, block: Block | None, events: list[Event], metadata: Metadata) -> None:
+    def record(
+        self, time: Time, block: Block | None, events: list[Event], metadata: Metadata, silent_ports: Sequence[str] = ()
+    ) -> None:
         entries = []
         if block:
             outcome = self.live.step(block)
             for reading in readings(self.settings.id, outcome):
+                own = [port for port in silent_ports if reading["node"] == (self.settings.nodes[port].part_of or port)]
+                self.latest.add(reading, int(block.time[0]), own)
                 entries.append(NewMessage(reading["node"], READING, int(block.time[0]), reading))
-                self.latest[reading["node"]] = reading
             self.readings += len(entries)
             self.repair = repair_health(outcome)
             self._since_checkpoint += int(block.duration[0])

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from typing import Any
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.transports.mqtt import CONNECT_SECONDS, BrokerError, Connection, connect
@@ -10,6 +11,7 @@ from gateway.config.settings import Settings
 from gateway.daemon.instance import instance_of
 from gateway.daemon.lock import is_in_use
 from gateway.diagnostics.verdict import Verdict
+from gateway.mqtt.home_assistant.devices import DeviceKey
 from gateway.mqtt.publisher import LAST_RETRY_SECONDS, SAME_ID
 from gateway.store import queries
 
@@ -20,21 +22,41 @@ STOCK_HOST_NAME = "raspberrypi"
 
 async def broker(settings: Settings, seconds: float) -> list[Verdict]:
     topic = f"aqgate/{settings.id}/check"
-    answer = asyncio.get_running_loop().create_future()
     try:
         async with connect(broker_at(settings, settings.mqtt_url)) as connection:
-            connection.publish(topic, "check", answered=answer.set_result)
-            lost = asyncio.create_task(connection.until_lost())
-            await asyncio.wait([answer, lost], timeout=CONNECT_SECONDS, return_when=asyncio.FIRST_COMPLETED)
-            ended = lost.exception() if lost.done() else None
-            lost.cancel()
-            if not answer.done():
-                raise ended or BrokerError("it does not acknowledge")
-            if not answer.result():
+            if not await _takes(connection, topic):
                 return [("FAIL", "broker", f"it denies {topic}; let this user write aqgate/{settings.id}/# in its ACL")]
-            return [_connected(settings, connection), *await _identity(settings, connection, seconds)]
+            found = [_connected(settings, connection), *await _identity(settings, connection, seconds)]
+            if settings.home_assistant:
+                found.append(await _discovery(settings, connection))
+            return found
     except BrokerError as error:
         return [("FAIL", "broker", f"{settings.mqtt_url}: {error}; check AQGATE_MQTT_URL and that the broker runs")]
+
+
+async def _takes(connection: Connection, topic: str) -> bool:
+    answer: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+    connection.publish(topic, "check", answered=answer.set_result)
+    lost = asyncio.create_task(connection.until_lost())
+    outcomes: list[asyncio.Future[Any]] = [answer, lost]
+    await asyncio.wait(outcomes, timeout=CONNECT_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+    ended = lost.exception() if lost.done() else None
+    lost.cancel()
+    if not answer.done():
+        raise ended or BrokerError("it does not acknowledge")
+    return answer.result()
+
+
+async def _discovery(settings: Settings, connection: Connection) -> Verdict:
+    """It tries a topic beside the gateway's configuration, to which Home Assistant does not listen."""
+    prefix = settings.home_assistant_prefix
+    topic = DeviceKey(prefix, settings.id).topic.removesuffix("config") + "check"
+    if not await _takes(connection, topic):
+        advice = f"let this user write {prefix}/device/# and read {prefix}/status in its ACL"
+        return "FAIL", "Home Assistant", f"the broker denies discovery; {advice}"
+    if connection.protocol != "5":
+        return "note", "Home Assistant", f"make sure that the broker's ACL lets this user write {prefix}/device/#"
+    return "ok", "Home Assistant", f"the broker takes discovery under {prefix}/device"
 
 
 def _connected(settings: Settings, connection: Connection) -> Verdict:

@@ -1,4 +1,7 @@
-"""Keeps the connection to the broker, and moves messages from the outbox to their topics."""
+"""Keeps the connection to the broker, and moves messages from the outbox to their topics.
+
+A status turns `online` only after the `latest` that it vouches for, and `offline` at once.
+"""
 
 import asyncio
 import contextlib
@@ -10,17 +13,17 @@ from functools import partial
 from time import monotonic
 from typing import NamedTuple
 
-from paho.mqtt.client import MQTTMessage
-
 from firmware_bridge.times import SECOND
 from firmware_bridge.transports.mqtt import BrokerError, Connection, connect
 from firmware_bridge.transports.mqtt.broker import HungUpError, TakenOverError
 from gateway.config.nodes import broker_at
 from gateway.config.settings import Settings
 from gateway.daemon.instance import instance_of
+from gateway.daemon.latest import LatestReadings
 from gateway.daemon.worker import Worker
-from gateway.mqtt.home_assistant import Discovery
+from gateway.mqtt.home_assistant.discovery import Discovery
 from gateway.mqtt.outbox import MOST_IN_FLIGHT, Outbox
+from gateway.payloads import Health, Reading, encode
 from gateway.store.schema import READING, Message, Stream
 
 FIRST_RETRY_SECONDS = 0.25
@@ -40,14 +43,22 @@ class Acknowledgement(NamedTuple):
     is_accepted: bool
 
 
+class Newest(NamedTuple):
+    seq: int
+    reading: Reading
+    payload: str
+
+
 class Batch(NamedTuple):
-    latest: list[Message]
+    latest: list[Newest]
     queued: list[Message]
     has_more: bool  # though nothing is in flight
 
 
 class Publisher:
-    def __init__(self, settings: Settings, outbox: Outbox, worker: Worker) -> None:
+    def __init__(
+        self, settings: Settings, outbox: Outbox, worker: Worker, latest: LatestReadings, discovery: Discovery
+    ) -> None:
         self.connection: Connection | None = None
         self._id = settings.id
         self._root = f"aqgate/{settings.id}"
@@ -56,7 +67,12 @@ class Publisher:
         self._outbox = outbox
         self._worker = worker
         self._removed = sorted({node for node, kind in outbox.queues if kind == READING} - set(settings.node_names))
-        self._discovery = Discovery(settings) if settings.home_assistant else None
+        self._latest = latest
+        self._discovery = discovery
+        self._health: Health | None = None
+        self._online = {""}  # nodes, and the gateway
+        self._unsaid_online: set[str] = set()
+        self._latest_said: dict[str, int] = {}  # its seq, by node
         self._retained: dict[str, str] = {}  # by topic, to be said again on each connection
         self._answers: list[Acknowledgement] = []
         self._unanswered = 0
@@ -84,7 +100,20 @@ class Publisher:
 
     def set_online(self, nodes: dict[str, bool]) -> None:
         for node, is_online in nodes.items():
-            self.retain((node, "status"), "online" if is_online else "offline")
+            if not is_online:
+                self._online.discard(node)
+                self._unsaid_online.discard(node)
+                self.retain((node, "status"), "offline")
+            elif node not in self._online:
+                self._online.add(node)
+                self._unsaid_online.add(node)
+                del self._retained[self.topic((node, "status"))]
+                self.wake()
+
+    def set_health(self, health: Health) -> None:
+        self._health = health
+        if self.connection:
+            self._say([(self.topic(("", "health")), encode(health | {"protocol": self.connection.protocol}))])
 
     def retain(self, stream: Stream, payload: str) -> None:
         topic = self.topic(stream)
@@ -145,14 +174,14 @@ class Publisher:
         self._answers = []
         self._unanswered = 0
         try:
-            self._say([(f"{self._root}/status", "online"), *self._retained.items()])
-            if self._discovery:
-                connection.on_message = self._on_birth
-                connection.subscribe(self._discovery.birth_topic, is_needed=False)
-                self._say([*self._discovery.removals(self._removed), *self._discovery.announced.items()])
+            self._say(self._retained.items())
+            if self._health:
+                self.set_health(self._health)
+            self._unsaid_online = self._online.copy()
             self.wake()
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._pump(connection))
+                tasks.create_task(self._discovery.serve(connection))
                 tasks.create_task(connection.until_lost())
         finally:
             self.connection = None
@@ -163,19 +192,32 @@ class Publisher:
             self._wake.clear()
             answers = self._answers
             self._answers = []
-            batch = await self._worker(self._exchange, answers, connection, not connection.is_congested)
+            has_room = not connection.is_congested
+            vouched_for = self._unsaid_online.copy() if has_room else set()
+            batch = await self._worker(self._exchange, answers, connection, has_room)
+            self._say_latest(batch.latest, connection)
+            self._say_online(vouched_for & self._unsaid_online)
             self._unanswered += len(batch.queued)
             for message in batch.queued:
                 answered = partial(self._answered, message)
                 connection.publish(self.topic(message.stream), self._payload(message), answered=answered)
-            for message in batch.latest:
-                if self._discovery:
-                    self._say(self._discovery.news(message))
-                # QoS 0 does not queue behind the backlog, and each new connection says it again anyway.
-                connection.publish(self.topic((message.node, "latest")), self._payload(message), retain=True)
             if batch.has_more:
                 self.wake()
             self._is_idle = not self._unanswered and not self._wake.is_set()
+
+    def _say_latest(self, latest: list[Newest], connection: Connection) -> None:
+        for seq, reading, payload in latest:
+            node = reading["node"]
+            if node not in self._online and self._latest_said.get(node) == seq:  # it would look like news
+                continue
+            self._latest_said[node] = seq
+            self._discovery.notice(reading)
+            # QoS 0 does not queue behind the backlog, and each new connection says it again anyway.
+            connection.publish(self.topic((node, "latest")), payload, retain=True)
+
+    def _say_online(self, nodes: set[str]) -> None:
+        self._unsaid_online -= nodes
+        self._say((self.topic((node, "status")), "online") for node in sorted(nodes))
 
     def _payload(self, message: Message) -> str:
         """What was made under an earlier id goes out under today's, which is the one that the broker knows us by."""
@@ -200,10 +242,6 @@ class Publisher:
             else:
                 _warn_too_large(connection, topic, "is not sent")
 
-    def _on_birth(self, message: MQTTMessage) -> None:
-        if self._discovery and message.payload == b"online":
-            self._say(self._discovery.announced.items())
-
     # These run on the worker, which owns the outbox.
 
     def _begin(self, answers: list[Acknowledgement]) -> None:
@@ -215,7 +253,11 @@ class Publisher:
         if not has_room:
             return Batch([], [], has_more=False)
         lost = self._outbox.lost
-        latest = self._outbox.take_latest()
+        latest = [
+            Newest(message.seq, self._latest.by_node[message.node], self._latest.payload(message.node, message.payload))
+            for message in self._outbox.take_latest()
+            if message.node in self._latest.by_node  # an earlier run's reading is no news
+        ]
         queued = self._that_fit(self._outbox.take(now), connection, now)
         return Batch(latest, queued, has_more=self._outbox.is_searching or self._outbox.lost > lost)
 

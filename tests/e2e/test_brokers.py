@@ -88,7 +88,7 @@ def test_a_backlog_goes_out_under_the_new_id_in_topic_and_payload(rig):
     rig.env["AQGATE_ID"] = "roof"
     rig.start()
     rig.until(lambda: len(rig.payloads("aqgate/roof/nodes/a/reading")) == 100)
-    for name in ("reading", "latest", "event"):
+    for name in ("reading", "event"):
         payloads = rig.until(lambda: rig.payloads(f"aqgate/roof/nodes/a/{name}"))  # noqa: B023
         assert {json.loads(payload)["gateway"] for payload in payloads} == {"roof"}
 

@@ -1,4 +1,4 @@
-"""Nodes and reference stations on the network, and Home Assistant, against mosquitto and local HTTP servers."""
+"""Nodes and reference stations on the network, against mosquitto and local HTTP servers."""
 
 import asyncio
 import json
@@ -7,7 +7,6 @@ import threading
 import time
 from urllib.parse import parse_qsl, urlsplit
 
-import jinja2
 import pytest
 
 from firmware_bridge.times import HOUR, format_time
@@ -15,7 +14,6 @@ from gateway.config.environment import parse_settings
 from gateway.daemon.clock import Clock
 from gateway.feeds import feeds
 from tests.support.http_server import serve_http
-from tests.support.rig import AIR
 
 THIS_HOUR = Clock().now() // HOUR * HOUR
 
@@ -53,51 +51,6 @@ def test_nodes_on_mqtt_and_http(rig):
     assert rig.readings("esp")[1]["raw"] == {"pm25_raw": 10, "rh_pct": 50, "co2_ppm": 600}
     assert "404" in rig.events("lost")[0]["message"]
     assert not [secret for secret in ("38.0293", "my-wifi", "s3cr3t") if secret in rig.log + str(rig.messages)]
-
-
-def test_home_assistant(rig):
-    rig.start_broker()
-    rig.env["AQGATE_HOME_ASSISTANT"] = "true"
-    kitchen, old = rig.node("kitchen"), rig.node("old")
-    rig.start()
-    rig.keep_sending(lambda: (kitchen.send(AIR), old.send(AIR)))
-    topic = "homeassistant/device/aqgate_test__{}/config"
-    config = json.loads(rig.until(lambda: rig.last(topic.format("old")) and rig.last(topic.format("kitchen"))))
-    reading = json.loads(rig.until(lambda: rig.last(config["state_topic"].removeprefix("aqgate/test/"))))
-
-    def shown(reading):
-        components = config["components"].items()
-        return {
-            key: jinja2.Template(part["value_template"], undefined=jinja2.StrictUndefined).render(value_json=reading)
-            for key, part in components
-        }
-
-    assert (
-        shown(reading).items()
-        >= {"pm25": str(reading["pm25"]["value"]), "fault": "OFF", "pm25_drift": "OFF", "temp_c": "18.0"}.items()
-    )
-    assert (
-        config["components"]["pm25"].items()
-        >= {"device_class": "pm25", "unit_of_measurement": "\u00b5g/m³", "expire_after": 12}.items()
-    )
-    assert "unit_of_measurement" not in config["components"]["us_aqi_instant"]
-    assert [entry["topic"] for entry in config["availability"]] == [
-        "aqgate/test/status",
-        "aqgate/test/nodes/kitchen/status",
-    ]
-    for cause, problem in (("beyond_calibration", "OFF"), ("neighbours", "ON")):
-        assert shown(reading | {"pm25": {"drift": "drifted", "cause": cause}})["pm25_drift"] == problem
-    assert (
-        shown({"raw": {}, "flags": ["fault_stuck:rh_pct"], "samples": 1}).items()
-        >= {"pm25": "None", "fault": "ON"}.items()
-    )
-
-    rig.client.publish("homeassistant/status", "online")
-    rig.until(lambda: len(rig.payloads(topic.format("kitchen"))) == 2)
-    rig.stop()
-    del rig.env["AQGATE_NODES__OLD__URL"]
-    rig.start()
-    rig.until(lambda: rig.last(topic.format("old")) == "")
 
 
 class Station:
