@@ -142,7 +142,7 @@ def _node_view(facts: GatewayFacts, name: str, now: Time) -> NodeView:
     # A node may speak only every few minutes. But a reading from before the gateway started says nothing of now.
     is_heard = any(state["online"] for state in own_ports.values())
     is_of_this_run = facts.health is not None and closed > _started(facts.health)
-    node.is_current = not facts.silence and (is_recent or (is_heard and is_of_this_run))
+    node.is_current = not facts.silence and is_of_this_run and (is_recent or is_heard)
     _add_values(node, reading, facts.health)
     _add_flags(node, reading)
     if node.is_current:
@@ -200,6 +200,8 @@ def _add_flags(node: NodeView, reading: Reading) -> None:
     for flag in map(Flag, reading["flags"]):
         node.flags[flag] = flag_words(flag)
         problem = Problem(flag_words(flag), flag_advice(flag))
+        if flag.cause == Cause.SILENT:  # its port's problem, or its lack of input, says so already
+            continue
         if flag.is_fault:
             node.visits.append(problem)
         elif flag.cause == Cause.NO_INPUT and flag.subject in without_value:

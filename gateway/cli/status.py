@@ -38,11 +38,12 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _in_the_store(settings: "Settings", now: Time) -> "GatewayFacts":
+    from gateway.daemon.latest import stored_latest
     from gateway.overview import GatewayFacts, silence_of
     from gateway.store import queries
 
     with queries.opened(settings.state_dir) as database:
-        stored = queries.latest(database)
+        stored = stored_latest(database)
         health = queries.health(database)
     silence = silence_of(health, settings.window_seconds * SECOND, now)
     if silence:

@@ -4,6 +4,7 @@ A value is carried forward with its own time, for two of its sensor's intervals 
 silent, which is flagged. The readings themselves are never changed.
 """
 
+import sqlite3
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -14,9 +15,10 @@ from pydantic_core import from_json
 
 from firmware_bridge.fields import TARGETS, senses
 from firmware_bridge.flags import Cause, Effect, Flag
-from firmware_bridge.times import MINUTE, SECOND, Duration, Time
+from firmware_bridge.times import MINUTE, SECOND, Duration, Time, parse_time
 from gateway.daemon.pace import LONGEST_PAUSE, first_patience
 from gateway.payloads import Index, Reading, encode, estimates_of
+from gateway.store import queries
 from models.indices import US_SCALES, us_aqi
 
 INTERVALS_TO_CARRY = 2
@@ -128,6 +130,22 @@ class LatestReadings:
         latest["flags"] = [flag for flag in latest["flags"] if flag not in taken_away]
         _add_flags(latest, (flag for flag in as_stored["flags"] if flag not in made["flags"]))
         return encode(latest)
+
+
+def stored_latest(database: sqlite3.Connection) -> dict[str, Reading]:
+    """What `latest` shows, by node, for a command that has only the store."""
+    found = queries.latest(database)
+    for node, newest in found.items():
+        if any(flag in newest["flags"] for flag in _NO_INPUT.values()):
+            time = parse_time(newest["time"])
+            latest = LatestReadings()
+            for earlier_time, earlier in queries.readings(
+                database, [node], time - GAPS_REMEMBERED * LONGEST_PAUSE, time
+            ):
+                latest.add(earlier, earlier_time)
+            latest.add(newest, time)
+            found[node] = latest.by_node[node]
+    return found
 
 
 def _carry_field(name: str, source: Reading, latest: Reading) -> None:

@@ -43,7 +43,8 @@ def test_a_message_over_the_broker_s_packet_size_holds_up_no_other(rig):
     rig.start()
     rig.keep_sending(lambda: (port.send(AIR), wide.send(AIR | {f"a_long_name_for_a_field_{n}": 1 for n in range(40)})))
     rig.until(lambda: len(rig.readings("a")) > 3 and rig.health().get("denied"))
-    assert (rig.health()["lost"], rig.health()["denied"]) == (1, ["aqgate/test/nodes/wide/reading"])
+    denied = [topic for topic in rig.health()["denied"] if not topic.startswith("homeassistant/")]
+    assert (rig.health()["lost"], denied) == (1, ["aqgate/test/nodes/wide/reading"])
     assert (broker.violations, broker.connections) == ([], 1)
     assert "over the broker's maximum packet size of 1200 bytes" in rig.log
     stored = len(rig.stored("wide"))

@@ -93,3 +93,7 @@ def test_a_gateway_is_judged_by_the_age_of_its_health(later, words):
     silence = silence_of(health(), MINUTE, NOW + later)
     assert words in silence
     assert bool(silence) == bool(words)
+
+
+def test_a_recent_reading_from_before_a_restart_is_not_current():
+    assert not view(age=MINUTE, gateway=health(uptime=MINUTE // 2), pm25=estimate(400)).is_current

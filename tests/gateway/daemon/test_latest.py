@@ -6,7 +6,9 @@ from copy import deepcopy
 import pytest
 
 from firmware_bridge.times import MINUTE, format_time
-from gateway.daemon.latest import LatestReadings
+from gateway.daemon.latest import LatestReadings, stored_latest
+from gateway.store import queries
+from gateway.store.store import NewMessage, Store
 
 NOTHING = {"value": None, "basis": None}
 WEATHER = {"temp_c": 18.0}
@@ -95,3 +97,14 @@ def test_what_the_store_changed_is_kept():
     latest.add(reading(0, 10, flags=["clock_unsynchronised"]), 0, silent_ports=["bme"])
     sent = json.loads(latest.payload("a", json.dumps(reading(7, 10, flags=["clock_restamped"]))))
     assert sent == reading(7, 10, flags=["fault_silent:bme", "clock_restamped"])
+
+
+def test_the_store_gives_the_same_latest(tmp_path):
+    store = Store(tmp_path, 10**8)
+    for minute in range(8):
+        store.record(
+            [NewMessage("a", "reading", minute * MINUTE, reading(minute, None if minute % 5 else 10 + minute))], {}
+        )
+    store.close()
+    with queries.opened(tmp_path) as database:
+        assert stored_latest(database) == {"a": with_pm_at({0, 5}, until=8)[7]}
