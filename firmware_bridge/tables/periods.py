@@ -31,6 +31,14 @@ def rounded(lengths: Ints) -> Ints:
     return whole
 
 
+class MixedPeriods(Question):
+    """Each of `rules`, as a --column option, keeps one of the lengths."""
+
+    def __init__(self, problem: str, answer: Answer, rules: list[str]) -> None:
+        super().__init__(problem, answer)
+        self.rules = rules
+
+
 class PeriodCounts:
     """Counts the lengths of one file's periods. `header` is that of a column that states them."""
 
@@ -49,8 +57,9 @@ class PeriodCounts:
         if self._counts and max(self._counts) > _MOST_STRETCH * min(self._counts):
             shown = ", ".join(duration_text(length) for length, _ in self._counts.most_common(5))
             rule = f"{self._header}=period:"
-            raise Question(
+            raise MixedPeriods(
                 f"it mixes averaging times ({shown}); keep one with {self._option_prefix}column '{rule}PERIOD', "
                 f"or ignore them with '{self._header}=skip'",
                 Answer("column", rule + "PERIOD", rule + duration_text(self.usual)),
+                [rule + duration_text(length) for length in self._counts],
             )

@@ -85,7 +85,8 @@ class Reader:
                 self._say("\n".join([*remarks, *attempt.report]))
                 yield from attempt.blocks(window)
                 return
-        raise all_at_once(problems or [InputError(remarks[-1])], self.options)
+        problems = problems or [InputError(remarks[-1])]
+        raise all_at_once(problems, self.options) from problems[0]
 
 
 class _Attempt:

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
 DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883, "http": 80, "https": 443}
-_WITHOUT_HOST = ("serial", "file", "ble", "kernel", "openaq")
+_WITHOUT_HOST = ("serial", "file", "ble", "kernel", "openaq", "airnow")
 
 
 @dataclass(frozen=True)
 class Address:
     scheme: str
-    host: str  # or a path, a BLE address or name, a chip, or OpenAQ's sensor numbers
+    host: str  # or a path, a BLE address or name, a chip, OpenAQ's sensor numbers, or AirNow's id
     port: int = 0
     path: str = field(default="", repr=False)  # with the query, which may hold a key
     user: str | None = field(default=None, repr=False)

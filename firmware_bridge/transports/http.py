@@ -4,6 +4,7 @@ import asyncio
 import base64
 import http.client
 import socket
+import ssl
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from functools import partial
@@ -32,6 +33,8 @@ async def get(address: Address, most_bytes: int, headers: Mapping[str, str] | No
             return await in_thread(partial(exchange.get, most_bytes, dict(headers or {})))
     except TimeoutError:
         raise OSError(f"it gave no whole answer within {seconds:g} s") from None
+    except ssl.SSLCertVerificationError as error:
+        raise OSError(f"its certificate is not trusted: {error.verify_message}") from None
     except (http.client.HTTPException, ValueError) as error:
         raise OSError(f"the exchange is not valid HTTP ({type(error).__name__})") from None
     finally:

@@ -21,6 +21,7 @@ COMMANDS = {
     "export": "write stored history as CSV",
     "report": "write a report on the air of a period",
     "backup": "copy the store and the calibrations while the daemon runs",
+    "stations": "find reference stations nearby, or download one's values",
     "import": "turn a downloaded file into tidy CSV",
     "train": "fit calibrations to a reference",
     "wrap": "make a calibration from your own ONNX model",

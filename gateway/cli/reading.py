@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from firmware_bridge.sensors import PmSensor
 from firmware_bridge.tables.options import ReadOptions, Role
+from firmware_bridge.times import parse_duration
 
 if TYPE_CHECKING:
     from gateway.offline.files import NodeFiles, ReferenceFiles
@@ -67,6 +68,11 @@ def add_reference_arguments(parser: argparse.ArgumentParser, required: bool = Tr
     for name, settings in READING_OPTIONS.items():
         described: dict[str, Any] = {**settings, "help": f"as --{name}"}
         group.add_argument(f"--reference-{name}", **described)
+    group.add_argument(
+        "--reference-covers",
+        choices=("1h", "8h", "24h"),
+        help="whether its hourly values are true hours or running means (default: as the values show)",
+    )
 
 
 def node_files(args: argparse.Namespace) -> "NodeFiles":
@@ -81,13 +87,20 @@ def reference_files(args: argparse.Namespace) -> "ReferenceFiles":
     from gateway.offline.files import ReferenceFiles
 
     options = replace(_options(args, "reference", "reference-"), only=tuple(args.station or ()))
-    return ReferenceFiles(args.reference or [], options)
+    covers = parse_duration(args.reference_covers) if args.reference_covers else None
+    return ReferenceFiles(args.reference or [], options, covers, getattr(args, "target", None))
 
 
 def reading_options(args: argparse.Namespace) -> str:
     """Return the reading options that were given, as they would be typed."""
     words = []
-    for name in (*READING_OPTIONS, "name", *(f"reference-{name}" for name in READING_OPTIONS), "station"):
+    for name in (
+        *READING_OPTIONS,
+        "name",
+        *(f"reference-{name}" for name in READING_OPTIONS),
+        "reference-covers",
+        "station",
+    ):
         given = getattr(args, name.replace("-", "_"), None)
         values = given if isinstance(given, list) else [given]
         words += [f"--{name} {shlex.quote(str(value))}" for value in values if value is not None]

@@ -71,4 +71,5 @@ def _feed(args: argparse.Namespace, mode: "RepairMode") -> "FileFeed | None":
         raise InputError("--trigger-distance lies between 0 and 1")
     rules = rules_for(mode, method, args.trigger, args.trigger_distance)
     delay = parse_duration(args.reference_delay or "1h")
-    return FileFeed(reading.reference_files(args).block(), delay, args.remote, rules, method)
+    reference, *other_parts = reading.reference_files(args).parts()
+    return FileFeed(reference, delay, args.remote, rules, method, other_parts)

@@ -5,7 +5,7 @@ import re
 import socket
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
     AfterValidator,
@@ -20,11 +20,14 @@ from pydantic import (
 
 from firmware_bridge.protocols.serial_sensors import FORMATS, SERIAL_SENSORS
 from firmware_bridge.sensors import PmSensor
+from firmware_bridge.times import DAY, Duration, parse_duration
 from firmware_bridge.transports.address import Address
 
 SYSTEM_STATE_DIR = Path("/var/lib/aqgate")
 MOST_PORTS = 900  # each takes a descriptor, and a service starts with 1,024
 MOST_STATIONS = 50
+HISTORY_DAYS = 45  # as far back as a node learns from the store
+AIRNOW_HISTORY_DAYS = 21  # each day is a download of 24 MB
 JSON_BAUD = 115200  # what most firmware uses
 
 
@@ -46,6 +49,8 @@ def _has_topic_or_sensors(address: Address) -> Address:
         raise ValueError("a topic must follow the host, with + or # only as a whole level")
     if address.scheme == "openaq" and not re.fullmatch(r"\d+(,\d+)*", address.host):
         raise ValueError("give the numbers of OpenAQ's sensors, as in openaq://3917,3918")
+    if address.scheme == "airnow" and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9-]{4,19}", address.host):
+        raise ValueError("give AirNow's id of one station, as in airnow://080310026")
     return address
 
 
@@ -53,6 +58,12 @@ def _known_format(name: str) -> str:
     if name not in FORMATS:
         raise ValueError(f"{name!r} is not one of {', '.join(FORMATS)}")
     return name
+
+
+def _covered_length(text: str) -> Duration:
+    if text.lower() not in ("1h", "8h", "24h"):
+        raise ValueError("it is 1h, 8h or 24h")
+    return parse_duration(text)
 
 
 def _listening_address(text: str) -> tuple[str, int]:
@@ -144,18 +155,30 @@ class NodeSettings(Section):
 
 
 class StationSettings(Section):
-    url: Annotated[Address, _url("mqtt", "mqtts", "file", "openaq"), AfterValidator(_has_topic_or_sensors)]
+    url: Annotated[
+        Address,
+        _url("airnow", "openaq", "https", "http", "file", "mqtt", "mqtts"),
+        AfterValidator(_has_topic_or_sensors),
+    ]
     api_key: SecretStr | None = None
-    api_url: Annotated[Address, _url("https", "http")] = Address("https", "api.openaq.org", 443)
+    api_url: Annotated[Address, _url("https", "http")] | None = None
     poll_seconds: float | None = Field(default=None, ge=0.1, le=86400)
+    history_days: int | None = Field(default=None, ge=1, le=HISTORY_DAYS)
     timezone: str | None = None
     stamps: Annotated[Literal["start", "end"], Lower] | None = None
+    covers: Annotated[Duration, BeforeValidator(_covered_length)] | None = None
 
-    @model_validator(mode="after")
-    def _has_its_key(self) -> Self:
-        if self.url.scheme == "openaq" and not self.api_key:
-            raise ValueError("OpenAQ needs API_KEY")
-        return self
+    @property
+    def history(self) -> Duration:
+        """How far back its feed fills in."""
+        return DAY * (self.history_days or (AIRNOW_HISTORY_DAYS if self.url.scheme == "airnow" else HISTORY_DAYS))
+
+
+class Service(NamedTuple):
+    """A key stays with the server that it was given for."""
+
+    url: Address
+    key: SecretStr | None = None
 
 
 class Settings(Section):
@@ -181,6 +204,9 @@ class Settings(Section):
     web_address: Annotated[tuple[str, int], BeforeValidator(_listening_address)] | None = None
     web_token: SecretStr | None = None
     web_all_gateways: bool = False
+    airnow_url: Annotated[Address, _url("https", "http")] = Address("https", "files.airnowtech.org", 443)
+    openaq_url: Annotated[Address, _url("https", "http")] = Address("https", "api.openaq.org", 443)
+    openaq_key: SecretStr | None = None
     log_level: Annotated[Literal["debug", "info", "warning", "error"], Lower] = "info"
     nodes: dict[Name, NodeSettings] = Field(default={}, max_length=MOST_PORTS)
     stations: dict[Name, StationSettings] = Field(default={}, max_length=MOST_STATIONS)
@@ -200,6 +226,18 @@ class Settings(Section):
         """List the nodes that are published. Ports that are part of another are not among them."""
         return [name for name, node in self.nodes.items() if not node.part_of]
 
+    @property
+    def openaq(self) -> Service:
+        """For searches and downloads. A station's key serves where the gateway has none."""
+        of_stations = [self.service_of(station) for station in self.stations.values() if station.url.scheme == "openaq"]
+        return of_stations[0] if of_stations and not self.openaq_key else Service(self.openaq_url, self.openaq_key)
+
+    def service_of(self, station: StationSettings) -> Service:
+        if station.url.scheme == "airnow":
+            return Service(station.api_url or self.airnow_url)
+        url = station.api_url or self.openaq_url
+        return Service(url, station.api_key or (self.openaq_key if url == self.openaq_url else None))
+
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         if problem := next(self._contradictions(), None):
@@ -217,6 +255,10 @@ class Settings(Section):
             yield "AQGATE_MQTT_KEY_FILE needs AQGATE_MQTT_CERT_FILE"
         if self.mqtt_password and not (self.mqtt_username or self.mqtt_url.user):
             yield "AQGATE_MQTT_PASSWORD needs AQGATE_MQTT_USERNAME"
+        for name, station in self.stations.items():
+            if station.url.scheme == "openaq" and not self.service_of(station).key:
+                shared = "" if station.api_url else ", or AQGATE_OPENAQ_KEY"
+                yield f"OpenAQ needs AQGATE_STATIONS__{name.upper()}__API_KEY{shared}"
         yield from self._contradictions_of_nodes()
 
     def _contradictions_of_nodes(self) -> Iterator[str]:

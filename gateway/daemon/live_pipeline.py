@@ -20,7 +20,7 @@ from gateway.config.settings import Settings
 from gateway.daemon.journalling import JournalKeeper
 from gateway.daemon.reference_inbox import ReferenceInbox
 from gateway.daemon.refit_process import ChildRefitter
-from gateway.daemon.relearning import Relearning, lacks_corrections
+from gateway.daemon.relearning import Relearning, has_stayed_at, lacks_corrections
 from gateway.daemon.trying import trying
 from gateway.pipeline import Pipeline
 from gateway.store.database import Metadata
@@ -34,6 +34,7 @@ from models.snapshot.records import Snapshot
 from models.state import State
 
 RELEARNING_SECONDS = 1.0  # before each window
+TO_RELEARN = "to_relearn"  # the nodes whose relearning has not finished, in the store's metadata
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +50,7 @@ class LivePipeline:
         self._log = DeploymentLog()
         self._relearning: Relearning | None = None
         self._is_checked_for_gaps = False
+        self._to_relearn = set((store.read_metadata(TO_RELEARN) or "").split())
 
         decoded = read_snapshot(store.read_metadata, self._archive)
         for problem in decoded.problems:
@@ -94,7 +96,7 @@ class LivePipeline:
             self._archive.clear_trials(but=[challenger.calibration.id for challenger in challengers if challenger])
         if self._lacks_monitors:
             return {}  # so that a restart finds the same need, and relearns too
-        return {SNAPSHOT: encode(snapshot)}
+        return {SNAPSHOT: encode(snapshot), TO_RELEARN: " ".join(sorted(self._to_relearn))}
 
     def _build(self, snapshot: Snapshot) -> None:
         self._log_version = _version(self._log_file)
@@ -179,6 +181,11 @@ class LivePipeline:
         return None
 
     def _relearn(self, now: Time) -> None:
+        if filled := self.inbox.take_filled_stations():
+            nodes = self._settings.node_names
+            self._to_relearn.update(node for node in nodes if has_stayed_at(self.pipeline.registry, node, filled))
+            self._is_checked_for_gaps = False
+            self.has_news = True
         if not self._is_checked_for_gaps:
             self._is_checked_for_gaps = True
             self._relearning = self._plan_relearning()
@@ -191,15 +198,16 @@ class LivePipeline:
         except Exception as error:  # whatever it is, the live pipeline goes on learning by itself
             log.warning("the stored readings cannot be learnt from: %s", error)
         self._relearning, self._lacks_monitors, self.has_news = None, False, True
+        self._to_relearn.clear()
 
     def _plan_relearning(self) -> Relearning | None:
         settings, snapshot = self._settings, self.pipeline.snapshot()
         nodes = settings.node_names
         if not self._lacks_monitors:
             learns = RepairRules(self._mode).learns
-            nodes = [
-                node for node in nodes if learns and lacks_corrections(self.pipeline.registry, snapshot.repairs, node)
-            ]
+            lacking = {node for node in nodes if lacks_corrections(self.pipeline.registry, snapshot.repairs, node)}
+            self._to_relearn |= lacking
+            nodes = [node for node in nodes if learns and node in self._to_relearn]
         if not nodes:
             return None
         self.inbox.save()

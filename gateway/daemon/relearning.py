@@ -1,4 +1,5 @@
-"""Learns from the store what the core lacks: after damage, after a fault, or when a node gets a station.
+"""Learns from the store what the core lacks: after damage, after a fault, when a node gets a station, or when a
+feed has filled in the past.
 
 A spare pipeline goes through the stored readings a slice at a time, between the daemon's windows, so that no job of the
 worker grows with the store. When it has caught up, the live pipeline takes what it has learnt.
@@ -62,6 +63,10 @@ class Relearning:
         for end in sorted({now, *(min(stay.end, now) for stay in last_stays)}):
             for start in range(max(end - LOOK_BACK, self._done_until), end, self._slice_length):
                 yield Period(start, min(start + self._slice_length, end))
+
+
+def has_stayed_at(registry: Registry, node: str, stations: set[str]) -> bool:
+    return any(not stations.isdisjoint(stay.stations) for stay in registry.stays(node))
 
 
 def lacks_corrections(registry: Registry, repairs: dict[NodeTarget, NodeRepair], node: str) -> bool:

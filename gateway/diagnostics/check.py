@@ -1,6 +1,5 @@
 """The checks of `aqgate check`. They publish no reading and change nothing, so they are safe beside the daemon."""
 
-import asyncio
 from collections.abc import AsyncIterator, Iterator
 from itertools import chain
 from pathlib import Path
@@ -9,7 +8,6 @@ from firmware_bridge.block import Block
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import TARGETS
 from firmware_bridge.open_window import OpenWindow
-from firmware_bridge.reference import ReferenceValue
 from firmware_bridge.sensors import PmSensor
 from firmware_bridge.times import MINUTE
 from firmware_bridge.transports.port import Port
@@ -22,10 +20,10 @@ from gateway.daemon.clock import Clock
 from gateway.daemon.lock import is_in_use
 from gateway.diagnostics.broker import broker
 from gateway.diagnostics.listen import listen
+from gateway.diagnostics.stations import station_verdicts
 from gateway.diagnostics.storage import state_folder, store
 from gateway.diagnostics.verdict import Grade, Verdict
 from gateway.diagnostics.web import web_page
-from gateway.feeds import feeds
 from gateway.pipeline import Pipeline
 from gateway.store import queries, windows
 from models.calibration.folder import Calibration
@@ -42,13 +40,14 @@ async def verdicts(settings: Settings, env_file: Path | None, seconds: float) ->
     if settings.web_address:
         yield await web_page(*settings.web_address, is_daemon_running)
     ports, heard = _as_the_daemon_sees(settings) if is_daemon_running else await _heard(settings, seconds)
-    for verdict in (*ports, *_calibrations(settings, heard), *await _stations(settings, seconds)):
+    for verdict in (*ports, *_calibrations(settings, heard), *await station_verdicts(settings, seconds)):
         yield verdict
 
 
 def _permissions(settings: Settings, env_file: Path | None) -> Iterator[Verdict]:
     yield state_folder(settings.state_dir, env_file)
-    keys = [station.api_key for station in settings.stations.values()]
+    stations = settings.stations.values()
+    keys = [settings.openaq_key, *(station.api_key or station.url.password for station in stations)]
     has_secret = any([settings.mqtt_password, settings.mqtt_url.password, settings.web_token, *keys])
     if env_file and has_secret and env_file.stat().st_mode & 0o004:
         yield "note", "env file", f"every user can read its secrets; run: chmod o-r {env_file}"
@@ -148,21 +147,3 @@ def _calibration(first: Calibration | None, estimates: Estimates, row: int) -> t
         advice = f"set the node's SENSOR to one of {', '.join(PmSensor)}, or NEAR to a station"
         return "note", f"{words}; the kind of sensor is unknown, so the curve is a cautious one; {advice}"
     return "ok", words
-
-
-async def _stations(settings: Settings, seconds: float) -> list[Verdict]:
-    found: dict[str, Verdict] = {}
-
-    def failed(name: str, problem: str) -> None:
-        found[name] = "FAIL", f"station {name}", problem
-
-    def delivered(values: list[ReferenceValue]) -> None:
-        found[values[0].station] = "ok", f"station {values[0].station}", f"{len(values)} recent values"
-
-    tasks = [asyncio.create_task(feed) for feed in feeds(settings, Clock(), delivered, failed)]
-    for _ in range(int(seconds * 10)):
-        if len(found) < len(tasks):
-            await asyncio.sleep(0.1)
-    for task in tasks:
-        task.cancel()
-    return [found.get(name, ("note", f"station {name}", "no recent value yet")) for name in settings.stations]

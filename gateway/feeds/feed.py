@@ -3,15 +3,11 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from firmware_bridge.fields import UGM3_PER_PPB
 from firmware_bridge.reference import ReferenceValue
-from firmware_bridge.times import DAY
+from firmware_bridge.times import Duration, Time
+from firmware_bridge.vocabulary.units import conversion
 from gateway.config.settings import StationSettings
 from gateway.daemon.clock import Clock
-
-LOOK_BACK = 14 * DAY  # older values are not passed on
-_MASS_UNITS = {"ug/m3": 1.0, "mg/m3": 1000.0}
-_PPB_IN = {"ppb": 1.0, "ppm": 1000.0}
 
 
 @dataclass
@@ -23,23 +19,31 @@ class Feed:
     clock: Clock
     take: Callable[[list[ReferenceValue]], None]
     changed: Callable[[str, str], None]
+    history: Duration
     problem: str = ""
+    has_answered: bool = False  # with values, with none, or with a problem
 
-    def deliver(self, values: Iterable[ReferenceValue]) -> None:
-        self.report("")
-        if recent := [value for value in values if value.start >= self.clock.now() - LOOK_BACK]:
+    @property
+    def since(self) -> Time:
+        """Older values are neither asked for nor passed on."""
+        return self.clock.now() - self.history
+
+    def deliver(self, values: Iterable[ReferenceValue], problem: str = "") -> None:
+        self.report(problem)
+        since = self.since
+        recent = [value for value in values if value.end > since]
+        if recent:
             self.take(recent)
 
     def report(self, problem: str) -> None:
         if bool(problem) != bool(self.problem):
             self.changed(self.name, problem)
         self.problem = problem
+        self.has_answered = True
 
 
 def in_ugm3(value: float, unit: str, target: str) -> float:
-    unit = unit.lower().replace("µ", "u").replace("μ", "u").replace("³", "3")
-    if unit in _MASS_UNITS:
-        return value * _MASS_UNITS[unit]
-    if unit in _PPB_IN and target in UGM3_PER_PPB:
-        return value * _PPB_IN[unit] * UGM3_PER_PPB[target]
-    raise ValueError(f"{target} cannot be taken in {unit[:20]!r}")
+    known = conversion(target, unit)
+    if not known:
+        raise ValueError(f"{target} cannot be taken in {unit[:20]!r}")
+    return value * known.factor

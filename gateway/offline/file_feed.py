@@ -27,6 +27,7 @@ class FileFeed:
     is_remote: bool
     rules: RepairRules
     method: str = "default"  # of refits
+    other_parts: Sequence[Block] = ()  # the same stations' targets whose values have other lengths
 
 
 def values_of(reference: Block, stations: Sequence[str]) -> Iterator[ReferenceValue]:
@@ -72,8 +73,7 @@ class FileRepair:
         self._has_overlapped |= bool(block.time[0] <= time[-1] and block.time[-1] >= time[0])
         start = max(self._delivered_until, int(block.time[0]) - (OPEN_DAYS + 1) * DAY)
         self._delivered_until = max(start, int(block.time[-1]) + 1)
-        due = self._feed.reference.between(start, self._delivered_until)
-        pipeline.add_reference(values_of(due, self._stations), self._feed.delay)
+        pipeline.add_reference(self._values_between(start, self._delivered_until), self._feed.delay)
         if self.refitter and pipeline.may_refit(block):
             self.refitter.remember(block)
         for outcome in pipeline.feed(block):
@@ -81,14 +81,15 @@ class FileRepair:
             yield outcome
 
     def warn_if_idle(self) -> None:
-        targets = self._feed.reference.fields
+        targets = [target for part in (self._feed.reference, *self._feed.other_parts) for target in part.fields]
         if not self._has_overlapped:
             say("warning: nothing was repaired: the nodes and the reference share no time")
         elif self._targets_at_stations.isdisjoint(targets):
             say(f"warning: nothing was repaired: no node at the station gives {', '.join(targets)} hourly or finer")
 
     def _values_between(self, start: int, end: int) -> Iterator[ReferenceValue]:
-        return values_of(self._feed.reference.between(start, end), self._stations)
+        for part in (self._feed.reference, *self._feed.other_parts):
+            yield from values_of(part.between(start, end), self._stations)
 
 
 def _station_names(reference: Block, registry: Registry) -> list[str]:

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from firmware_bridge.block import Block, join
+from firmware_bridge.block import Block
 from firmware_bridge.sensors import PmSensor
 from firmware_bridge.tables.capture import is_capture
 from firmware_bridge.tables.options import ReadOptions, Role
 from firmware_bridge.tables.read import Reader
+from firmware_bridge.tables.references import ReferenceReader
 from firmware_bridge.times import MINUTE, Duration
 from gateway.terminal import say, show_progress
 
@@ -46,7 +47,14 @@ class NodeFiles:
 class ReferenceFiles:
     paths: Sequence[Path]
     options: ReadOptions
+    covers: Duration | None = None  # what each hourly value covers, if the user says
+    target: str | None = None  # the one that matters, if targets differ in their lengths
+
+    def parts(self, window: Duration = MINUTE) -> list[Block]:
+        """One block for the targets of each length."""
+        return ReferenceReader(self.paths, self.options, say, show_progress, self.covers).parts(window)
 
     def block(self, window: Duration = MINUTE) -> Block:
         """Return the stations as nodes, and the targets in µg/m³ as fields."""
-        return join(list(Reader(self.paths, self.options, say, show_progress).blocks(window)))
+        parts = self.parts(window)
+        return next((part for part in parts if self.target in part.fields), parts[0])

@@ -27,15 +27,15 @@ def as_heard(published: Block) -> Block:
 
 
 def blocks(readings: Iterable[tuple[Time, Reading]]) -> Iterator[Block]:
-    """From each reading's time and content. A new block begins wherever the time goes back or a node repeats it."""
+    """A new block begins wherever the time goes back, a node repeats it, or the windows' length changes."""
     run: list[tuple[Time, Reading]] = []
     at_last_time: set[str] = set()
     for time, reading in readings:
         if run and time != run[-1][0]:
             at_last_time.clear()
-        if run and (
-            time < run[-1][0] or reading["node"] in at_last_time or (len(run) >= READINGS_A_BLOCK and not at_last_time)
-        ):
+        is_full = len(run) >= READINGS_A_BLOCK and not at_last_time
+        has_other_length = bool(run) and reading["seconds"] != run[-1][1]["seconds"] and not at_last_time
+        if run and (time < run[-1][0] or reading["node"] in at_last_time or is_full or has_other_length):
             yield _block(run)
             run = []
             at_last_time.clear()
