@@ -4,6 +4,7 @@ import argparse
 import hashlib
 import math
 from datetime import UTC, datetime
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -60,12 +61,15 @@ def run(args: argparse.Namespace) -> None:
     from gateway.reports.evaluation.text import as_text
 
     request = _request(args)
-    if args.report:  # a missing extra or folder should show before the long work
-        from gateway.reports.evaluation.report import report
-
-        inputs = [*args.nodes, *request.reference_files.paths, *filter(None, [args.env_file])]
+    if args.report:
+        # A missing extra or folder should show before the long work, but matplotlib's memory is better taken after it.
+        if not find_spec("matplotlib"):
+            raise ModuleNotFoundError(name="matplotlib")
+        inputs = [*args.nodes, *request.reference_files.paths]
         with output_file(args.report, inputs) as out:
             result = evaluate_files(request)
+            from gateway.reports.evaluation.report import report
+
             out.write(report(result, _sources(args), args.about))
     else:
         result = evaluate_files(request)
