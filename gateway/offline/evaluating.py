@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from firmware_bridge.block import Block
 from gateway.offline.colocation_length import ByLength, error_by_length
 from gateway.offline.files import NodeFiles, ReferenceFiles
+from gateway.offline.pieces import in_pieces
 from gateway.offline.replay import replay
 from gateway.offline.setup import FileSetup
 from models.evaluation.agreement import SideBySide, between_units, side_by_side
@@ -71,5 +72,5 @@ def evaluate_files(request: EvaluationRequest) -> AgainstReference | WithoutRefe
 
 def _pairs(request: EvaluationRequest, setup: FileSetup, pairing: Pairing, reference: Block | None) -> list[Pairs]:
     """Every node goes through the core, and from the file's start: history and neighbours shape the values."""
-    outcomes = replay(setup, request.node_files.blocks(setup.window), colocated=True)
+    outcomes = replay(setup, in_pieces(request.node_files.blocks(setup.window)), colocated=True)
     return pairing.pair(outcomes, reference)

@@ -17,6 +17,7 @@ from firmware_bridge.times import HOUR, Period, Time, parse_time
 from gateway.calibrations import node_log
 from gateway.config.settings import Settings
 from gateway.offline.files import NodeFiles
+from gateway.offline.pieces import in_pieces
 from gateway.offline.replay import replay
 from gateway.offline.setup import FileSetup
 from gateway.payloads import EventPayload, estimates_of
@@ -84,7 +85,7 @@ def from_files(files: NodeFiles, setup: FileSetup, request: ReportRequest) -> Re
     names = listing([path.name for path in files.paths], 20)
     stretches: Iterator[Stretch]
     if setup.models or not any(are_corrected):
-        stretches = map(_replayed_stretch, replay(setup, files.blocks(setup.window)))
+        stretches = map(_replayed_stretch, replay(setup, in_pieces(files.blocks(setup.window))))
         origin = f"{names}, corrected for this report"
     elif all(are_corrected):
         # aqgate writes its stamps in UTC, so a time zone can only be meant for the days.
