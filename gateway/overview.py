@@ -119,6 +119,9 @@ def _gateway_problems(health: Health) -> Iterator[Problem]:
         yield Problem("The broker refuses some topics.", f"Check its ACL for {health['denied'][0]}.")
     if health["lost"]:
         yield Problem(f"{counted(health['lost'], 'message')} never reached the broker.")
+    for station, problem in health.get("feeds", {}).items():
+        if problem:
+            yield Problem(f"The feed of station {station} cannot be read.", sentence(problem))
     if not health["clock_synchronised"]:
         yield Problem("The clock is not synchronised, so times may be wrong.")
 
@@ -196,7 +199,6 @@ def _add_drift(node: NodeView, label: str, estimate: Estimate) -> None:
 
 def _add_flags(node: NodeView, reading: Reading) -> None:
     explained = {value.target for value in node.values if value.learning in (each.advice for each in node.checks)}
-    without_value = {value.target for value in node.values if value.estimate["value"] is None}
     for flag in map(Flag, reading["flags"]):
         node.flags[flag] = flag_words(flag)
         problem = Problem(flag_words(flag), flag_advice(flag))
@@ -204,8 +206,10 @@ def _add_flags(node: NodeView, reading: Reading) -> None:
             continue
         if flag.is_fault:
             node.visits.append(problem)
-        elif flag.cause == Cause.NO_INPUT and flag.subject in without_value:
+        elif flag.cause == Cause.NO_INPUT and Flag.of(Cause.SILENT, flag.subject) in reading["flags"]:
             node.visits.append(Problem(problem.words, "Check its power and its cable."))
+        elif flag.cause == Cause.NO_INPUT:
+            node.checks.append(Problem(problem.words, "It may only be slow to speak."))
         elif flag.cause in (Cause.FOG, Cause.WARM_UP):
             node.remarks.append(problem.words)
         elif problem.advice and flag.cause != Cause.REMOTE_REPAIR and flag.subject not in explained:

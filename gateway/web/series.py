@@ -76,7 +76,11 @@ def of_node(database: sqlite3.Connection, node: str, latest: Reading | None, spa
         step = max(min(finest, span.step), window)
         start = start // step * step
     targets = {}
-    for target, timed in hours.series(database, node, start, end, step).items():
+    for target, points in hours.series(database, node, start, end, step).items():
+        # A slow sensor has no value in most of its node's windows, and that is no gap.
+        timed = [(time, point) for time, point in points if point.value is not None or point.raw is not None]
+        if not timed:
+            continue
         targets[target] = TargetSeries(
             label=LABELS[target],
             raw_field=hours.raw_field(latest, target) if latest else None,

@@ -75,6 +75,17 @@ def test_the_second_channel_stands_in_for_a_stuck_one():
     assert node.air.word == "good"
 
 
+def test_a_sensor_without_a_value_needs_a_visit_only_once_it_is_overdue():
+    nothing = dict.fromkeys(estimate(0))
+    assert not view(flags=["no_input:pm25"], pm25=nothing).visits
+    assert len(view(flags=["no_input:pm25", "fault_silent:pm25"], pm25=nothing).visits) == 1
+
+
+def test_a_feed_that_cannot_be_read_is_the_gateways_problem():
+    facts = GatewayFacts("roof", health(feeds={"city": "it answers 404", "port": None}), {})
+    assert [problem.advice for problem in overview(facts, NOW).problems] == ["It answers 404."]
+
+
 def test_smoke_needs_no_visit_but_a_drift_does():
     smoke = view(pm25=estimate(400, drift="drifted", cause="beyond_calibration"))
     assert (smoke.visits, len(smoke.remarks)) == ([], 1)

@@ -12,6 +12,8 @@ from firmware_bridge.times import DAY, HOUR, MINUTE, format_time
 from tests.support.history import gateway_with_history
 from tests.support.windows import START, block_of, wavy
 
+pytestmark = pytest.mark.slow  # filling the store takes a second or two
+
 HOURS = 10 * 24
 UTC = ["--local-time", "UTC"]
 
