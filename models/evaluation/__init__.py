@@ -1,1 +1,1 @@
-"""How well calibrations agree with a reference: scores, and the report that shows them."""
+"""How well calibrations agree with a reference or with one another, and the limits that apply."""

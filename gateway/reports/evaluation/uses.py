@@ -49,7 +49,9 @@ class NodeUses(NamedTuple):
         """One line for each use that is refused, then the faults and the doubts."""
         whys: dict[str, list[str]] = {}
         for use in self.uses:
-            if use.verdict != "PASS":
+            if use.verdict == "FAIL" and use.purpose in self.purposes:
+                whys[f"Short of {use.standard}"] = [use.why_not]
+            elif use.verdict != "PASS":
                 opening = f"{'Not' if use.verdict else 'Not judged'} for {use.purpose}"
                 whys.setdefault(opening, []).append(f"{use.why_not} ({use.standard})")
         lines = [f"{opening}: {'; '.join(each)}." for opening, each in whys.items()]

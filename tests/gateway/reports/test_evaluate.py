@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from firmware_bridge.tables import windows
+from tests.support.colocation import changed, gas, write
 from tests.support.evaluation_site import Site
 
 
@@ -123,6 +124,19 @@ def test_without_a_reference_the_odd_one_out_is_named(evaluate, tmp_path, gains,
 def test_one_node_without_a_reference_is_refused(aqgate, site):
     assert "side by side" in aqgate("evaluate", *site.alone(), "--node", "a", status=2).err
     assert "needs --reference" in aqgate("evaluate", *site.alone(), "--by-length", status=2).err
+
+
+@pytest.mark.slow
+def test_a_stuck_cell_is_named_with_its_time(aqgate, evaluate, tmp_path):
+    nodes, reference = gas(days=12)
+    working = nodes.fields["no2_we_mv"].copy()
+    working[:, 9 * 24 :] = 300
+    words = [*write(tmp_path, changed(nodes, no2_we_mv=working), reference), "--target", "no2"]
+    aqgate("train", *words, "--until", "2026-06-08", "--out", tmp_path / "models")
+    words += ["--models", tmp_path / "models"]
+    assert "Faults found: The NO₂ signal is stuck (for 2 days)." in aqgate("evaluate", *words).out
+    (fault,) = evaluate(*words)["nodes"]["a"]["faults"]
+    assert (fault["flag"], fault["from"][:10]) == ("fault_stuck:no2_we_mv", "2026-06-10")
 
 
 def test_a_replay_cut_down_to_its_values_is_no_reference(aqgate, site):
