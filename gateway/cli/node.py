@@ -54,10 +54,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from gateway.config.environment import load_settings
 
-    settings = load_settings(args.env_file)
     if args.action == "report":
         report_on_store(args, [args.node])
-    elif args.action in ("export", "import"):
+        return
+    settings = load_settings(args.env_file)
+    if args.action in ("export", "import"):
         from gateway.calibrations import node_archive
 
         print(

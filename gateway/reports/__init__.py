@@ -1,1 +1,1 @@
-"""HTML reports for people."""
+"""What commands show to people: tables for the terminal, and HTML reports."""

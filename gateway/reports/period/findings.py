@@ -56,8 +56,11 @@ def _air_finding(target: str, pollutants: list[Pollutant]) -> Conclusion:
     if not found.out_of:
         return Conclusion(label, target, "doubt", "No day has enough values to be judged.", reasons)
 
-    where = f" at {worst.node}" if is_network and found.most else ""
-    headline = f"Above the WHO's daily guideline on {found.above or 'none'} of {counted(found.out_of, 'day')}{where}"
+    headline = f"Within the WHO's daily guideline on every day that could be judged ({found.out_of})"
+    if found.above:
+        headline = f"Above the WHO's daily guideline on {found.above} of {counted(found.out_of, 'day')}"
+    if is_network and found.above:
+        headline += f" at {worst.node}"
     reasons.insert(0, _certainty(found))
     if is_network:
         affected = sum(each.above > 0 for each in counts.values())
@@ -76,8 +79,8 @@ def _air_finding(target: str, pollutants: list[Pollutant]) -> Conclusion:
 
 def _certainty(found: Exceedances) -> str:
     if found.least == found.most:
-        return "The sensor's uncertainty does not change that count."
-    return f"Given the sensor's uncertainty, the true count lies between {found.least} and {found.most}."
+        return "The sensor's uncertainty does not change that."
+    return f"Given the sensor's uncertainty, it was truly above on {found.least} to {counted(found.most, 'day')}."
 
 
 def data_findings(nodes: list[NodeSummary], anchors: dict[str, str], zone: tzinfo) -> Iterator[Conclusion]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from firmware_bridge.block import Block, Mask
 from firmware_bridge.errors import InputError
+from firmware_bridge.fields import TARGETS
 from firmware_bridge.local_time import local_periods
 from firmware_bridge.tables.capture import is_capture
 from firmware_bridge.tables.losses import listing
@@ -21,7 +22,7 @@ from gateway.offline.pieces import in_pieces
 from gateway.offline.replay import replay
 from gateway.offline.setup import FileSetup
 from gateway.payloads import EventPayload, estimates_of
-from gateway.reports.period.tally import Serving, Stretch, Tally
+from gateway.reports.period.tally import Serving, Stretch, Tally, has_interval
 from gateway.store import queries
 from gateway.store.columns import Columns
 from gateway.store.rows import DRIFT_STATES
@@ -90,7 +91,7 @@ def from_files(files: NodeFiles, setup: FileSetup, request: ReportRequest) -> Re
     elif all(are_corrected):
         # aqgate writes its stamps in UTC, so a time zone can only be meant for the days.
         files = replace(files, options=replace(files.options, timezone=None))
-        stretches = (Stretch(block, {}) for block in files.blocks(role="corrected"))
+        stretches = map(_exported_stretch, files.blocks(role="corrected"))
         origin = f"{names}, with the corrected values that they hold"
     else:
         raw = files.paths[are_corrected.index(False)]
@@ -145,6 +146,13 @@ def _served(table: Columns, block: Block) -> dict[Serving, Mask]:
                     served[key] = np.zeros(block.shape, bool)
                 served[key][rows[of_shape], columns[of_shape]] = True
     return served
+
+
+def _exported_stretch(block: Block) -> Stretch:
+    for target in TARGETS:
+        if target in block.fields and not has_interval(block, target):
+            raise InputError(f"the files have {target} without {target}_low and {target}_high; export them again")
+    return Stretch(block, {})
 
 
 def _replayed_stretch(outcome: Outcome) -> Stretch:

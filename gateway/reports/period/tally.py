@@ -62,6 +62,10 @@ class ValidSpell(Spell):
         super().add(times, duration)
 
 
+def has_interval(block: Block, target: str) -> bool:
+    return all(target + end in block.fields for end in ENDS)
+
+
 def longest(*periods: Period) -> Period:
     return max(periods, key=lambda period: period.end - period.start)
 
@@ -90,7 +94,7 @@ class Tally:
             fields: dict[str, Floats] = {}
             stuck = {}
             for target in TARGETS:
-                if target not in block.fields:
+                if not has_interval(block, target):
                     continue
                 is_valid = ~np.isnan(valid_values(block, target, block.fields[target]))
                 fields |= {target + end: np.where(is_valid, block.fields[target + end], np.nan) for end in ENDS}

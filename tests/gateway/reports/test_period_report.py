@@ -110,6 +110,17 @@ def test_exports_and_raw_files_give_the_figures_of_the_store(aqgate, report, gat
     assert "raw.csv has no corrected values" in aqgate("report", *both, "--out", "-", status=2).err
 
 
+def test_an_export_without_its_intervals_is_refused(aqgate, gateway, tmp_path):
+    exported = pd.read_csv(io.StringIO(aqgate("export", *gateway).out))
+    exported.drop(columns=["pm25_low", "pm25_high"]).to_csv(tmp_path / "cut.csv", index=False)
+    assert "without pm25_low" in aqgate("report", tmp_path / "cut.csv", "--out", "-", status=2).err
+
+
+def test_clean_air_is_called_that(report, tmp_path):
+    text = report(*gateway_with_history(tmp_path, block_of(HOUR, pm25_cf1=wavy(48, 3))), *UTC)
+    assert "Within the WHO's daily guideline on every day that could be judged (2)." in text
+
+
 def test_daily_rows_give_days_but_no_hours(aqgate, report, gateway, tmp_path):
     aqgate("export", *gateway, "--node", "a", "--by", "day", "--out", tmp_path / "days.csv")
     text = report(tmp_path / "days.csv", *UTC)
