@@ -111,7 +111,7 @@ class Core:
 
     def _step_piece(self, raw: Block) -> Outcome:
         state = self._state
-        refit_requests, promotions = self._repairer.begin_day(int(raw.time[0]))
+        refit_requests, promotions = self._repairer.begin_day(state, int(raw.time[0]))
         block = replace(raw, time=self._never_back(raw.time), fields=raw.fields | self._constants(raw))
         line_ups = {
             target: candidates([self._registry.fallbacks[node, target] for node in state.nodes]) for target in TARGETS

@@ -51,6 +51,15 @@ class Estimates:
         arrays = {name: np.hstack([getattr(part, name) for part in parts]) for name in names}
         return cls(**arrays, served=np.hstack(served), calibrations=calibrations)
 
+    def without(self, withheld: Mask) -> "Estimates":
+        """As if no calibration had answered in those windows."""
+        if not withheld.any():
+            return self
+        blank = Estimates.blank(self.value.shape)
+        names = [field.name for field in fields(self) if field.name not in ("sensed", "calibrations")]
+        arrays = {name: np.where(withheld, getattr(blank, name), getattr(self, name)) for name in names}
+        return Estimates(**arrays, sensed=self.sensed, calibrations=self.calibrations)
+
     @property
     def repair(self) -> Floats:
         """What repair added to the serving box's value; NaN where it was not at work."""

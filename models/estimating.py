@@ -69,10 +69,16 @@ class Estimator:
             answers.raise_flag(Cause.NEIGHBOURS, target, stands_out)
             doubted = doubted | stands_out
         is_corrected = repairs.correction != Correction.NONE
-        low, high = _interval(value, repairs.half_width * np.where(doubted, DOUBT_WIDENS, 1), is_corrected, answers)
+        half_width = repairs.half_width * np.where(doubted, DOUBT_WIDENS, 1)
+        self.repairer.lend(self.state, target, block, served, repairs, half_width)
+        low, high = _interval(value, half_width, is_corrected, answers)
+        withheld = np.zeros(block.shape, bool)
         for index, calibration in enumerate(answers.calibrations):
             if calibration.manifest.is_for_unknown_sensor:
                 answers.raise_flag(Cause.UNKNOWN_SENSOR, target, (answers.served == index) & ~is_corrected)
+            if calibration.manifest.needs_station:
+                withheld |= (answers.served == index) & ~is_corrected
+        answers.raise_flag(Cause.NO_CALIBRATION, target, withheld)
 
         self._explain_fallbacks(target, answers, sensed)
         estimates = Estimates(
@@ -88,7 +94,7 @@ class Estimator:
             served=answers.served,
             calibrations=answers.calibrations,
         )
-        return estimates, answers.flags
+        return estimates.without(withheld), answers.flags
 
     def _challengers(self, target: str, sensed: Mask) -> Served | None:
         """The values of the calibrations on trial, as they would be served."""

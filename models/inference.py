@@ -9,7 +9,7 @@ import numpy as np
 from firmware_bridge.block import Floats, Ints, Mask
 from firmware_bridge.fields import other_channel, senses
 from firmware_bridge.flags import Cause, Effect, Flag
-from firmware_bridge.times import DAY, SECOND
+from firmware_bridge.times import ALWAYS, DAY, SECOND
 from models.calibration.folder import BoxOutputs, Calibration, CalibrationError
 from models.calibration.manifest import PREDICTION, Input
 from models.features import Features
@@ -136,13 +136,18 @@ def _predict(calibration: Calibration, inputs: dict[str, Floats], ready: Mask) -
     return BoxOutputs(*outputs)
 
 
-def _aged(calibration: Calibration, boxes: BoxOutputs, time: Ints) -> BoxOutputs:
+def aged_share(calibration: Calibration, time: Ints) -> Floats:
     """The gain wanders with the season and the sensor's age: its variance is gain_drift² × (1 − exp(−age / τ))."""
-    trained, gain_drift = calibration.trained_period, calibration.manifest.gain_drift
-    if not trained or not gain_drift:
-        return boxes
+    trained = calibration.trained_period or ALWAYS
     age = np.maximum(np.maximum(time - trained.end, trained.start - time), 0)
-    share = gain_drift * np.sqrt(-np.expm1(-age / GAIN_DRIFT_TIME))
+    share: Floats = calibration.manifest.gain_drift * np.sqrt(-np.expm1(-age / GAIN_DRIFT_TIME))
+    return share
+
+
+def _aged(calibration: Calibration, boxes: BoxOutputs, time: Ints) -> BoxOutputs:
+    if not calibration.manifest.gain_drift:
+        return boxes
+    share = aged_share(calibration, time)
     white_std = np.hypot(boxes.white_std, share * boxes.white)
     return boxes._replace(white_std=white_std, black_std=np.hypot(boxes.black_std, share * boxes.black))
 

@@ -1,8 +1,8 @@
-"""Rebuilds the stock calibrations for particles, and prints how the fitted parts do on sources left out of their fits.
+"""Rebuilds the stock calibrations, and prints how the fitted parts do on sources left out of their fits.
 
 The white boxes are published or physical formulas. A Plantower's PM2.5 also has a black box: a small, bounded
 correction to the EPA's, fitted to the co-locations that are licensed CC0 or MIT: M. Whalen's in Virginia and E.
-Considine's in Denver. The folders of the NO₂ cells are made only where they are missing, which keeps their ids.
+Considine's in Denver. The folders of the data sheets are made only where they are missing, which keeps their ids.
 """
 
 import shutil
@@ -13,9 +13,10 @@ import pandas as pd
 from scipy.optimize import least_squares, minimize
 
 from benchmarks.colocations import DATA, SITES, spec_of
+from firmware_bridge.fields import UGM3_PER_PPB, auxiliary
 from models.calibration.folder import Calibration, sha256
 from models.calibration.manifest import PREDICTION, Box, Input, KeyInput, Manifest
-from models.calibration.stock import STOCK, Curve
+from models.calibration.stock import STOCK, TYPICAL_CELLS, Curve
 from models.estimates import INTERVAL_STDS
 from models.training.estimators import formulas
 from models.training.estimators.stock_curves import CURVES, GENERIC_PER_RH, GENERIC_SLOPE, UNSEEN_FINE
@@ -55,6 +56,8 @@ SHRINKAGE = 3.0
 USUAL_FINE_SHARE = 0.6  # of PM10, for a node that gives no PM2.5
 SENSOR_FAULT = 500  # µg/m³: no reference at those sites comes near it
 UNKNOWN_RH_WIDENS = 1.25
+TYPICAL_MV_PER_PPB = 0.25  # Alphasense's NO₂ cells on their own boards give about 0.2 to 0.3
+TYPICAL_CELL_STD = 20.0  # µg/m³; assumed, until the errors against the stations are known
 PERCENTILES = np.linspace(0, 100, 101)
 
 
@@ -224,6 +227,33 @@ def no2_calibration(cell):
     return Calibration(manifest, formula, formula)
 
 
+def typical_cell_calibration(field):
+    """Its zero is anyone's guess, so it only gives self-calibration a start."""
+    graph = Graph()
+    signal = graph.input(field)
+    inputs = [Input(name=field, field=field)]
+    if auxiliary(field):
+        signal = signal - graph.input(auxiliary(field))
+        inputs.append(Input(name=auxiliary(field), field=auxiliary(field)))
+    mean = signal / TYPICAL_MV_PER_PPB * UGM3_PER_PPB["no2"]
+    formula = graph.export(mean=mean, std=mean * 0 + TYPICAL_CELL_STD)
+    box = Box(kind="typical cell", sha256=sha256(formula))
+    any_zero = (-1e5, 1e5)
+    manifest = Manifest(
+        target="no2",
+        basis="stock",
+        inputs=inputs,
+        white=box,
+        black=box,
+        key=KeyInput(field=PREDICTION, seen=any_zero, quantiles=np.linspace(*any_zero, 101).tolist()),
+        residual_limit=100,
+        is_validated=False,
+        needs_station=True,
+        note="A typical cell's sensitivity. Stations nearby teach it the zero, the weather's effect and the rest.",
+    )
+    return Calibration(manifest, formula, formula)
+
+
 def main():
     hours = pd.concat([read_site(site) for site in SITES if "pm25" in spec_of(site)["targets"]], ignore_index=True)
     unnamed = hours[hours.field == "pm25_raw"]
@@ -236,7 +266,9 @@ def main():
     weights = fit_correction(licensed)
     calibrations = {f"pm25-{curve}": pm25_calibration(curve, licensed, weights) for curve in Curve}
     calibrations |= {f"pm10-{curve}": pm10_calibration(curve) for curve in Curve}
-    for folder in STOCK.glob("pm*"):
+    for name, field in zip(TYPICAL_CELLS, ("no2_we_mv", "no2_diff_mv"), strict=True):
+        calibrations[name] = typical_cell_calibration(field)
+    for folder in [*STOCK.glob("pm*"), *STOCK.glob("no2-typical*")]:
         shutil.rmtree(folder)
     calibrations |= {cell: no2_calibration(cell) for cell in ("no2-a43f", "no2-b43f") if not (STOCK / cell).exists()}
     for name, calibration in calibrations.items():

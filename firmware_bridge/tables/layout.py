@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from firmware_bridge.errors import InputError
 from firmware_bridge.fields import ESTIMATE_PARTS, FIELDS, GASES, TARGETS
 from firmware_bridge.tables.choosing import chosen, side_by_side
 from firmware_bridge.tables.companions import ColumnSeries, attach, companion_kinds, is_uncertainty, status_columns
@@ -33,6 +34,7 @@ from firmware_bridge.vocabulary.quantities import (
 from firmware_bridge.vocabulary.text import key, slug
 from firmware_bridge.vocabulary.units import POLLUTANTS, conversion, is_measured, unit_stated
 
+OUR_OWN_PARTS = ("white", "black", "calibration", "basis")  # of an estimate; no instrument writes these
 ESTIMATE = re.compile(rf"({'|'.join(TARGETS)})_({'|'.join(ESTIMATE_PARTS)}|basis|cause)")
 _WORD_REFERENCE = re.compile(r"(?i)(?<![a-z])ref(erence)?(?![a-z])")
 _IDENTIFIER = re.compile(r".*(id|no|nr|num|number|code|poc|serial|box|channel)")
@@ -73,6 +75,11 @@ class TableLayout:
 
         parameters = [] if self.parameter is None else header.cells(self.parameter)
         self.role = self.role_given({*parameters, *options.parameters})
+        if self.role == "reference" and any(match and match[2] in OUR_OWN_PARTS for match in estimates):
+            raise InputError(
+                "it is aqgate's own output, which is no reference: a node would be judged by itself. To calibrate "
+                "nodes from a calibrated one, use `aqgate train --reference-node`"
+            )
         self.is_instrument = self.role == "reference" or any(
             meaning.rank == Rank.GIVEN and meaning.field in TARGETS for meaning in self.meanings
         )

@@ -19,7 +19,7 @@ NEWEST_ENTRIES = 20  # of the history of all nodes
 _ORIGINS = {
     "stock": "a stock curve for this kind of sensor, not fitted to this node",
     "datasheet": "the cell's data sheet, not fitted to this node",
-    "transfer": "fitted to a calibrated node that stood beside this one",
+    "transfer": "fitted to the corrected values of nodes that stood beside this one",
     "colocation": "fitted to a reference instrument that stood beside this node",
     "repaired": "fitted by the gateway to the station beside this node",
 }
@@ -69,6 +69,12 @@ def _described(calibrations: Calibrations, calibration: Calibration) -> Iterator
     yield _fact("origin", _ORIGINS[manifest.basis])
     if manifest.trained_from:
         yield _fact("trained", f"on {manifest.node}, {manifest.trained_from} to {manifest.trained_until}")
+    for parent in manifest.parents:
+        yield _fact("lineage", f"{parent.node}, then served by {parent.calibration} ({parent.basis})")
+    for name, digest in manifest.sources.items():
+        yield _fact("source", f"{name}, SHA-256 {digest[:16]}…")
+    if manifest.made_by:
+        yield _fact("made by", f"aqgate {manifest.made_by}")
     if "mae" in manifest.scores:
         yield _fact("held out", _scores(manifest.scores))
     yield _fact("inputs", _inputs(manifest))

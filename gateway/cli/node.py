@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     place, replace, report = actions["place"], actions["replace"], actions["report"]
     place.add_argument("--site", metavar="NAME", help="nodes with the same one breathe the same air")
     place.add_argument("--indoors", action="store_true")
-    place.add_argument("--beside", metavar="STATION", help="it breathes that station's air")
+    place.add_argument("--beside", metavar="NAME", help="a station, or a calibrated node, whose air it breathes")
     place.add_argument("--near", metavar="STATION,...", help="those stations are within some kilometres")
     replace.add_argument("sensor", type=str.lower, choices=SENSORS)
     for name in ("no2_cell", *DATA_SHEET):
@@ -117,7 +117,7 @@ def _edited(args: argparse.Namespace, path: Path, settings: "Settings | None") -
     for station in [line.beside] if line.beside else line.near:
         if line.indoors:
             said.append(f"Nothing is fitted to {station} from indoors.")
-        elif settings and station not in settings.stations:
+        elif settings and station not in (*settings.stations, *settings.node_names):
             said.append(f"The settings have no feed for {station}, so only `train` and `replay` will use this.")
     return [*lines, line], said
 

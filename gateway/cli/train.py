@@ -36,6 +36,14 @@ def add_colocation_arguments(parser: argparse.ArgumentParser) -> None:
     reading.add_reference_arguments(parser, required=False)
     parser.add_argument("--target", required=True, choices=TARGETS)
     parser.add_argument("--out", required=True, type=Path, metavar="MODELS", help="gets <node>/<target>/")
+    without_reference = parser.add_mutually_exclusive_group()
+    without_reference.add_argument(
+        "--reference-node", type=str.lower, metavar="NODE", help="a calibrated node that stood beside the others"
+    )
+    without_reference.add_argument(
+        "--harmonise", action="store_true", help="make nodes that stood side by side agree with their median"
+    )
+    parser.add_argument("--models", type=Path, help="for those two: the calibrations that the nodes have so far")
     parser.add_argument("--white", choices=WHITE_KINDS, default=TrainOptions.white, help="default: %(default)s")
     parser.add_argument("--node", action="append", type=str.lower, help="only this node (repeatable)")
     parser.add_argument("--from", dest="start", metavar="TIME", help="the start of the co-location")
@@ -56,9 +64,9 @@ def run(args: argparse.Namespace) -> None:
     needed = colocation
     if alert is not None:
         colocation = Period(colocation.start, min(colocation.end, alert))
-        needed = (
-            Period(alert - WEEK, alert + WEEK) if args.method in WINDOW_METHODS else Period(colocation.start, alert)
-        )
+        needed = Period(colocation.start, alert)
+        if args.method in WINDOW_METHODS:
+            needed = Period(alert - WEEK, alert + WEEK)
     nodes, reference, options = read_colocation(args, needed, options)
     if args.method:
         paper = Paper(nodes, reference, args.target, options, EVER if alert is None else alert, colocation)
@@ -73,13 +81,17 @@ def read_colocation(args: argparse.Namespace, period: Period, options: TrainOpti
 
     if args.out.exists() and not args.out.is_dir():
         raise InputError(f"{args.out} is a file; --out names a folder")
+    if args.models and not (args.reference_node or args.harmonise):
+        raise InputError("--models goes with --reference-node or --harmonise; --out names where calibrations go")
     request = TrainingRequest(
         node_files=reading.node_files(args),
         reference_files=reading.reference_files(args),
-        setup=FileSetup(args.env_file, None, args.node_log),
+        setup=FileSetup(args.env_file, args.models, args.node_log),
         target=args.target,
         period=period,
         nodes=args.node or (),
+        reference_node=args.reference_node,
+        harmonise=args.harmonise,
         excluded=[_period(text) for text in args.exclude],
     )
     options = replace(
@@ -95,13 +107,13 @@ def save(calibrations: dict[str, "Calibration"], models: Path) -> None:
         calibration.save(folder)
         scores = manifest.scores
         unseen = "" if manifest.note else "held-out "
+        held = f", {scores['coverage']:.0%} within the 90 % interval" if "coverage" in scores else ""
         print(
             f"{folder}: {calibration.id}, {manifest.white.kind} + {manifest.black.kind}, "
             f"from {manifest.trained_from} to {manifest.trained_until}\n"
             f"  inputs: {', '.join(dict.fromkeys(spec.field for spec in manifest.inputs))}\n"
             f"  on {scores['examples']:.0f} {unseen}means of {manifest.averaging_s // 60} min: "
-            f"MAE {scores['mae']:.2f} µg/m³ (white box {scores['white_mae']:.2f}), bias {scores['bias']:+.2f}, "
-            f"{scores['coverage']:.0%} within the 90 % interval"
+            f"MAE {scores['mae']:.2f} µg/m³ (white box {scores['white_mae']:.2f}), bias {scores['bias']:+.2f}{held}"
         )
         if manifest.note:
             print(f"  {manifest.note}")

@@ -274,7 +274,8 @@ class Settings(Section):
             if node.beside and node.near:
                 yield f"{prefix}BESIDE and NEAR exclude each other"
             for station in [node.beside] if node.beside else node.near:
-                if station not in self.stations:
+                is_another_node = node.beside in self.node_names and node.beside != name
+                if station not in self.stations and not is_another_node:
                     yield f"{prefix}BESIDE or NEAR names a station without AQGATE_STATIONS__{station.upper()}__URL"
             if node.url and node.url.scheme in ("serial", "ble", "kernel"):
                 first_user.setdefault(node.url, name)

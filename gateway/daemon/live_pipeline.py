@@ -122,6 +122,7 @@ class LivePipeline:
         registry = Registry(settings.models_folder, profiles(settings), self._log)
         with trying("the promoted calibrations cannot be read"):
             self._archive.put_promotions_into(registry, settings.node_names)
+        registry.station_names = set(settings.stations)
         registry.note_pm_sensors(snapshot.pm_sensors)
         self._keep_former_stock(registry, snapshot)
         registry.load(settings.node_names)

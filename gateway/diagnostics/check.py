@@ -137,6 +137,11 @@ def _calibrations(settings: Settings, heard: list[Block]) -> Iterator[Verdict]:
 def _calibration(first: Calibration | None, estimates: Estimates, row: int) -> tuple[Grade, str]:
     if not first:
         return "note", "there is none; give the cell's constants in the settings, or run `aqgate train`"
+    if first.manifest.needs_station:
+        return (
+            "note",
+            "the cell has no data sheet, so it has values once its stations have taught it, in some days",
+        )
     index = estimates.served[row, 0]
     served = estimates.calibrations[index] if index >= 0 else None
     if not served or (served is not first and first.manifest.basis != "stock"):

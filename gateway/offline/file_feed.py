@@ -44,6 +44,7 @@ class FileRepair:
         self._feed = feed
         self._registry = registry
         self._stations = _station_names(feed.reference, registry)
+        registry.station_names = set(self._stations)
         self._is_placed_by_settings = any(profile.stations for profile in registry.settings.values())
         self._delivered_until = -EVER
         self._has_overlapped = False
@@ -96,6 +97,7 @@ def _station_names(reference: Block, registry: Registry) -> list[str]:
     """A file with one station stands for the one that the settings and the node log name, whatever it calls it."""
     nodes = {*registry.settings, *registry.log.entries}
     named = {station for node in nodes for stay in registry.stays(node) for station in stay.stations}
+    named -= nodes.difference(reference.nodes)  # calibrated nodes that others stand beside
     if not named or not named.isdisjoint(reference.nodes):
         return list(reference.nodes)
     if len(named) > 1 or len(reference.nodes) > 1:

@@ -30,12 +30,13 @@ def state_folder(sources: Sequence[Path]) -> Path | None:
     return folders[0].absolute() if folders else None
 
 
-def stored_windows(state_dir: Path, nodes: Sequence[str], period: Period, reference: Block) -> Block:
-    """Only those around the reference's values. Windows under a minute become minutes, as fine as training looks."""
+def stored_windows(state_dir: Path, nodes: Sequence[str], period: Period, reference: Block | None) -> Block:
+    """Only those around a reference's values. Windows under a minute become minutes, as fine as training looks."""
+    needed = _around(reference) if reference else [Period(period.start - HISTORY_NEEDED, period.end)]
     with queries.opened(state_dir) as database:
         blocks = [
             _compact(coarsen(windows.as_heard(block), MINUTE))
-            for start, end in _around(reference)
+            for start, end in needed
             for block in queries.blocks(database, nodes, start, min(end, period.end))
         ]
     if not blocks:

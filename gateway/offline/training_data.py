@@ -1,5 +1,6 @@
 """What `train` reads: files or a gateway's store, less what the node log rules out."""
 
+import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,12 +18,15 @@ from gateway.calibrations.saved_learning import last_saved
 from gateway.offline.files import NodeFiles, ReferenceFiles
 from gateway.offline.setup import FileSetup
 from gateway.offline.stored_data import state_folder, stored_reference, stored_windows
+from gateway.pipeline import Pipeline
 from gateway.terminal import say
 from models.calibration.manifest import LONGEST_HISTORY_S
 from models.calibration.registry import DEFAULT, Registry
 from models.deployment import WEATHER_SENSOR, NodeProfile, sensor_of, sensors_behind
+from models.outcome import Outcome
 from models.repair.reference import outside
-from models.training.options import TrainOptions
+from models.training.options import Inheritance, TrainOptions
+from models.training.transfer import from_golden_node, from_median
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,12 @@ class TrainingRequest:
     period: Period
     nodes: Sequence[str] = ()  # empty for all
     excluded: Sequence[Period] = ()
+    reference_node: str | None = None  # a calibrated node that stands in for a reference
+    harmonise: bool = False  # the nodes' median does
+
+    @property
+    def is_transfer(self) -> bool:
+        return bool(self.reference_node or self.harmonise)
 
     @property
     def stations(self) -> list[str]:
@@ -49,10 +59,15 @@ class TrainingData(NamedTuple):
 def read_training_data(request: TrainingRequest, options: TrainOptions) -> TrainingData:
     """The options come back with what the settings and the node log say of each node."""
     state_dir = state_folder(request.node_files.paths)
-    if not state_dir and not request.reference_files.paths:
-        raise InputError("--reference is needed, unless NODES is a gateway's state folder")
+    if request.is_transfer and request.reference_files.paths:
+        raise InputError("--reference-node and --harmonise take the place of --reference; give only one of them")
+    if not state_dir and not request.reference_files.paths and not request.is_transfer:
+        raise InputError("--reference or --reference-node is needed, unless NODES is a gateway's state folder")
     registry = _registry(request, state_dir)
-    if state_dir:
+    if request.is_transfer:
+        nodes, reference, inheritance = _for_transfer(request, state_dir, registry)
+        options = replace(options, basis="transfer", inheritance=inheritance)
+    elif state_dir:
         reference = _reference_for_store(request, state_dir, registry).between(*request.period)
         nodes = _chosen(stored_windows(state_dir, request.nodes, request.period, reference), request.nodes)
         if not request.reference_files.paths:
@@ -66,11 +81,13 @@ def read_training_data(request: TrainingRequest, options: TrainOptions) -> Train
     ruled_out = {
         node: _ruled_out(request, registry, sensors, nodes.for_nodes([node]), reference) for node in nodes.nodes
     }
+    files = [*request.node_files.paths, *request.reference_files.paths]
     options = replace(
         options,
         cells={node: cell for node in nodes.nodes if (cell := registry.profile(node).no2_cell)},
         excluded={node: [*request.excluded, *ruled_out[node]] for node in nodes.nodes},
         held_out=request.excluded,
+        sources={path.name: _sha256(path) for path in files if path.is_file()},
     )
     return TrainingData(_without_former_lives(nodes, ruled_out), reference, options)
 
@@ -79,9 +96,35 @@ def _registry(request: TrainingRequest, state_dir: Path | None) -> Registry:
     setup = request.setup
     if state_dir and not setup.node_log and (state_dir / node_log.FILE_NAME).exists():
         setup = replace(setup, node_log=state_dir / node_log.FILE_NAME)
+    if state_dir and not setup.env_file and not setup.models and (state_dir / "models").is_dir():
+        setup = replace(setup, models=state_dir / "models")
     registry = setup.registry()
     registry.move_to(request.period.end - 1)
     return registry
+
+
+def _for_transfer(
+    request: TrainingRequest, state_dir: Path | None, registry: Registry
+) -> tuple[Block, Block, Inheritance]:
+    """The nodes to calibrate, and the reference that the corrected values make."""
+    golden, target = request.reference_node, request.target
+    wanted = [*request.nodes, *([golden] if golden else [])] if request.nodes else []
+    everyone = stored_windows(state_dir, wanted, request.period, None) if state_dir else _windows(request)
+    if not everyone.time.size:
+        raise InputError("the nodes have no data in that period")
+    everyone = replace(everyone, pm_sensors=_pm_sensors(request, registry, state_dir, everyone))
+    lenders = _chosen(everyone, [golden] if golden else request.nodes)
+    outcome = Outcome.joined(list(Pipeline(registry).feed(lenders)))
+    reference, inheritance = from_golden_node(outcome, target, golden) if golden else from_median(outcome, target)
+    others = [node for node in request.nodes or everyone.nodes if node != golden]
+    if not others:
+        raise InputError(f"there is no node but {golden} to calibrate")
+    return _chosen(everyone, others), reference.between(*request.period), inheritance
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _pm_sensors(
@@ -129,7 +172,10 @@ def _ruled_out(
         return []
     overlap = Period(max(int(heard[0]), int(reference.time[0])), min(int(heard[-1]), int(reference.time[-1])) + 1)
     periods = log.away(node, registry.settings.get(node, NodeProfile()))
-    if request.reference_files.paths or request.stations:
+    if request.is_transfer:
+        visited = any(stay.stations == (request.reference_node,) for stay in registry.stays(node))
+        periods = periods + _at_other_stations(registry, node, list(reference.nodes), overlap) if visited else []
+    elif request.reference_files.paths or request.stations:
         periods += _at_other_stations(registry, node, request.stations or list(reference.nodes), overlap)
     together = heard[(heard < overlap.end) & outside(heard, periods)]
     if together.size:

@@ -84,6 +84,14 @@ class Box(_Part):
     details: dict[str, JsonValue] = {}  # such as coefficients: for people, not for serving
 
 
+class Parent(_Part):
+    """A node whose corrected values stood in for a reference."""
+
+    node: str
+    calibration: str
+    basis: Basis
+
+
 class Manifest(_Part):
     format: Literal[1, 2] = 2
     target: Literal["pm25", "no2", "pm10", "o3", "co", "so2"]
@@ -97,6 +105,7 @@ class Manifest(_Part):
     upward: float = Field(default=1, ge=1)  # how many times as far the interval reaches above the value as below
     is_validated: bool = True  # against a reference, somewhere
     is_for_unknown_sensor: bool = False
+    needs_station: bool = False  # it is only a start for self-calibration, and is not published without that
     averaging_s: int = Field(default=3600, ge=1, le=86400)
     # Of the training data's means over `averaging_s`, by field and for PREDICTION.
     quantiles: dict[str, Percentiles] = {}
@@ -105,12 +114,20 @@ class Manifest(_Part):
     trained_from: str | None = None
     trained_until: str | None = None
     excluded: tuple[tuple[str, str], ...] = ()  # from and until: what `train --exclude` kept out of that time
+    parents: tuple[Parent, ...] = ()
+    sources: dict[str, str] = {}  # the SHA-256 of each file that it was trained on, by the file's name
+    made_by: str = ""  # aqgate's version
     note: str = ""
 
     @property
     def is_fitted(self) -> bool:
         """Whether it was fitted to its node, rather than being a formula for all of that kind."""
         return self.basis not in ("stock", "datasheet")
+
+    @property
+    def is_anchored(self) -> bool:
+        """Whether it goes back to a reference instrument, rather than to nodes that only agree with one another."""
+        return self.is_fitted and self.is_validated
 
     @property
     def trained_period(self) -> Period | None:

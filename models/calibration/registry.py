@@ -12,7 +12,7 @@ from firmware_bridge.fields import TARGETS
 from firmware_bridge.sensors import PmSensor
 from firmware_bridge.times import EVER, SECOND, Period, Time
 from models.calibration.folder import Calibration, CalibrationError
-from models.calibration.stock import PM_TARGETS, stock, stock_for_particles
+from models.calibration.stock import PM_TARGETS, TYPICAL_CELLS, stock, stock_for_particles
 from models.deployment import WEATHER_SENSOR, DeploymentLog, NodeProfile, Replacement, Stay, sensor_of
 
 DEFAULT = "default"  # the folder of the calibrations that all nodes share
@@ -43,6 +43,7 @@ class Registry:
         self.promoted: dict[NodeTarget, Promoted] = {}
         self.corrected_stock: dict[NodeTarget, Calibration] = {}  # it stays, as a correction was learnt for it
         self.trained_targets = {path.name for path in folder.glob("[!.]*/*")} if folder else set()
+        self.station_names: set[str] = set()  # any other name that a node stands beside is a node's
         self.named_pm_sensors: dict[str, PmSensor] = {}
         self.version = 0  # it rises as they are named
         self._installed: dict[NodeTarget, _Installed] = {}
@@ -176,5 +177,8 @@ class Registry:
     def _stock(self, node: str, target: str) -> list[Calibration]:
         if target in PM_TARGETS:
             return stock_for_particles(target, self.pm_sensor(node))
-        cell = self.profile(node).no2_cell
-        return [stock(cell)] if target == "no2" and cell else []
+        if target != "no2":
+            return []
+        if cell := self.profile(node).no2_cell:
+            return [stock(cell)]
+        return [stock(name) for name in TYPICAL_CELLS] if any(stay.is_near for stay in self.stays(node)) else []

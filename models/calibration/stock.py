@@ -9,6 +9,7 @@ from models.calibration.folder import Calibration
 
 STOCK = Path(__file__).with_name("stock_folders")
 PM_TARGETS = ("pm25", "pm10")
+TYPICAL_CELLS = ("no2-typical", "no2-typical-diff")  # for a cell without a data sheet that has stations nearby
 CHANNELS = ("atm", "cf1", "raw")  # best first: the EPA's smoke curve was made for the atmospheric one
 
 

@@ -47,6 +47,7 @@ class NodeCorrection:
         if beside:
             corrected = beside.correct(windows, self._situation(calibration, is_near=False))
             result = _layered(result, corrected, Correction.REPAIRED, has_station=bool(self.profile.beside))
+            result = _with_inherited_error(result, self.repair.inherited_share)
 
         nearby = self._corrector_nearby(calibration, beside, hour)
         if nearby:
@@ -77,7 +78,7 @@ class NodeCorrection:
         if self.profile.near and calibration.id not in correctors:
             trained = calibration.manifest.trained_period
             verified_at = trained.end // HOUR if trained else hour
-            is_sure = calibration.manifest.is_fitted
+            is_sure = calibration.manifest.is_anchored
             if beside and beside.is_ready:
                 verified_at, is_sure = beside.learner.live.hour, True
             model = model_nearby(self.target, is_sure)
@@ -90,6 +91,7 @@ class NodeCorrection:
             observe=partial(self.reference.during, stays, self.target),
             has_station=bool(self.profile.near if is_near else self.profile.beside),
             learns=self.rules.learns,
+            fades=calibration.manifest.is_fitted,
             validated_error=calibration.manifest.scores.get("mae"),
         )
 
@@ -102,6 +104,16 @@ def _layered(below: Repaired, result: CorrectedWindows, kind: Correction, has_st
         np.where(is_corrected, kind, below.correction),
         result.findings if has_station else below.findings,
         result.hour_index if has_station else below.finding_index,
+    )
+
+
+def _with_inherited_error(result: Repaired, share: float | None) -> Repaired:
+    if share is None:
+        return result
+    is_corrected = result.correction != Correction.NONE
+    return result._replace(
+        half_width=np.where(is_corrected, np.hypot(result.half_width, share * result.value), result.half_width),
+        correction=np.where(is_corrected, Correction.TRANSFER, Correction.NONE),
     )
 
 

@@ -1,7 +1,7 @@
 """All that repair has learnt about one target of one node."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from firmware_bridge.times import HOUR, DayNumber, HourNumber, Period, Time
 from models.deployment import Stay, still_hold
@@ -22,6 +22,8 @@ class NodeRepair:
     beside: dict[str, OnlineCorrector] = field(default_factory=dict)
     nearby: dict[str, OnlineCorrector] = field(default_factory=dict)
     trial: Trial = field(default_factory=Trial)
+    # If it last stood beside a calibrated node rather than a station: that one's half-width, as a share of the value.
+    inherited_share: float | None = None
 
     @property
     def correctors(self) -> list[OnlineCorrector]:
@@ -58,4 +60,4 @@ class NodeRepair:
             self.beside.pop(self.trial.challenger.calibration.id, None)
         for corrector in self.correctors:
             corrector.settle()
-        return NodeRepair(24 * self.day, self.sensors_since, [], self.day, self.moved, self.beside, self.nearby)
+        return replace(self, first_hour=24 * self.day, stays=[], trial=Trial())

@@ -16,8 +16,10 @@ from models.calibration.folder import Calibration
 from models.calibration.registry import NodeTarget, Registry
 from models.deployment import NodeProfile, sensors_behind
 from models.estimates import Correction, Estimates
-from models.events import Event, changes
+from models.events import Event
 from models.features import Features
+from models.repair import lending
+from models.repair.announcing import first_corrections, new_calibrations
 from models.repair.correcting import NodeCorrection, Repaired
 from models.repair.node_repair import NodeRepair
 from models.repair.online.corrector import NodeWindows
@@ -28,7 +30,7 @@ from models.repair.refit.scheduler import Scheduler
 from models.repair.refit.trial import Challenger, Promotion, RefitRequest
 from models.repair.rules import RepairRules
 from models.repair.standing import RepairState, Standing
-from models.state import Owner, State, StateKey
+from models.state import State
 
 FIT_TIME = HOUR  # a challenger's trial begins this long after the request, so that a replay's begins as the daemon's
 
@@ -85,12 +87,15 @@ class Repairer:
         self._registry = registry
         self._rules = rules
         self._has_stations = False
+        self._lenders: set[str] = set()
         self._day = 0
 
     def follow_registry(self, nodes: Sequence[str]) -> None:
         """Call it when the registry has new profiles or fallbacks."""
         registry = self._registry
         self._has_stations = any(registry.profile(node).stations for node in nodes)
+        self._lenders = lending.lenders(registry, nodes)
+        self._day = 0  # so that the lenders' values are taken anew
         for (node, target), repair in list(self.learnt.items()):
             if (node, target) not in registry.fallbacks:
                 continue
@@ -105,23 +110,25 @@ class Repairer:
             self._drop_unused_correctors(node, target, repair)
 
     def has_daily_work(self, block: Block) -> bool:
-        """Whether a midnight within this block can bring a request or a promotion."""
-        return may_refit(self._registry, self._rules, block, self.reference.targets) or any(
-            repair.trial.challenger for repair in self.learnt.values()
-        )
+        """Whether a midnight within this block can bring a request, a promotion or a lender's values."""
+        can_refit = may_refit(self._registry, self._rules, block, self.reference.targets)
+        return can_refit or bool(self.on_trial or self._lenders)
 
-    def begin_day(self, time: Time) -> tuple[list[RefitRequest], list[Promotion]]:
+    def begin_day(self, state: State, time: Time) -> tuple[list[RefitRequest], list[Promotion]]:
         """Call it before each piece. It acts once a day."""
         requests, promotions = [], []
         day = time // DAY
         if day != self._day:
             self._day = day
             self.reference.forget_before(day - OPEN_DAYS)
+            for lender in self._lenders:
+                self.reference.add(lending.lent_values(state, lender, time))
         for (node, target), repair in self.learnt.items():
             if repair.day == day or (node, target) not in self._registry.fallbacks:
                 continue
             is_later, repair.day = day > repair.day, day
-            if not self._rules.refits:
+            self._note_lender(state, node, target, repair)
+            if not self._rules.refits or repair.inherited_share is not None:
                 repair.trial.challenger = None
             elif is_later:
                 scheduler = Scheduler(self._registry, node, target, repair)
@@ -201,24 +208,9 @@ class Repairer:
         return repairs
 
     def announcements(self, state: State, target: str, block: Block, estimates: Estimates) -> Iterator[Event]:
-        """Of changes to the first in line, not to whichever answered: a passing fallback has its own flag and event."""
-        firsts = [self._registry.first(node, target) for node in block.nodes]
-        ids = np.broadcast_to([[int(first.id, 16) if first else 0] for first in firsts], block.shape)
-        key = StateKey(Owner.ANNOUNCED, target, "calibration")
-        for row, column, _ in changes(state, key, estimates.sensed, ids, at_first=np.nan):
-            if not (first := firsts[row]):
-                continue
-            node, cause, reason = block.nodes[row], "calibration_changed", ""
-            repair = self.learnt.get((node, target))
-            if repair and repair.trial.unannounced:
-                (cause, reason), repair.trial.unannounced = repair.trial.unannounced, None
-            sentences = [
-                f"Calibration {first.id} ({first.manifest.basis}) now serves {target}.",
-                reason,
-                "Nothing to do.",
-            ]
-            message = " ".join(filter(None, sentences))
-            yield Event(int(block.time[column]), node, "calibration", "changed", cause, target, message)
+        yield from new_calibrations(state, target, block, estimates, self._registry, self.learnt)
+        if self.learnt:
+            yield from first_corrections(state, target, block, estimates, self._registry)
 
     def standings(self) -> dict[NodeTarget, Standing]:
         registry, is_frozen = self._registry, self._rules.mode == "frozen"
@@ -227,6 +219,26 @@ class Repairer:
             for (node, target), repair in self.learnt.items()
             if (node, target) in registry.fallbacks
         }
+
+    def lend(
+        self, state: State, target: str, block: Block, served: Served, repairs: Repairs, half_width: Floats
+    ) -> None:
+        """Only values that go back to a reference instrument can stand in for one."""
+        if self._lenders:
+            is_anchored = np.array([*(each.manifest.is_anchored for each in served.calibrations), False])
+            is_fit = is_anchored[served.served] | (repairs.correction == Correction.REPAIRED)
+            is_fit &= (repairs.correction != Correction.TRANSFER) & ~affected(block, target, Effect.SPOILS_LEARNING)
+            lending.record(state, target, block, np.maximum(repairs.value, 0), half_width, is_fit)
+
+    def _note_lender(self, state: State, node: str, target: str, repair: NodeRepair) -> None:
+        """A visit's last hours are learnt after its end, so it goes by the last stay beside anything."""
+        last_stay = [stay for stay in repair.stays if not stay.is_near and stay.start < repair.day * DAY][-1:]
+        for stay in last_stay:
+            if stay.stations[0] not in self._lenders:
+                repair.inherited_share = None
+            elif stay.end > (repair.day - 2) * DAY:
+                share = lending.lent_error_share(state, target, stay.stations[0])
+                repair.inherited_share = share or repair.inherited_share or 0.0
 
     def _repair_of(self, node: str, target: str, sensed_times: Ints) -> NodeRepair | None:
         profile = self._registry.profile(node)

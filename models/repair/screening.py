@@ -84,6 +84,8 @@ def screen(pairs: ReferencePairs, rules: ScreeningRules, hindsight: int) -> Scre
     lower = np.minimum(pairs.reference, pairs.expected)
     higher = np.maximum(pairs.reference, pairs.expected)
     gross = (higher - lower > GROSS_TOLERANCES * pairs.tolerance) & (higher > GROSS_FACTOR * lower)
+    if not rules.holds_jumps:  # until it has learnt, a node across town may be off by any amount
+        gross &= pairs.is_mature
     diverged, suspect = _diverged(pairs, gross, rules, hindsight)
     jumped = np.zeros(count, bool)
     held = jumped

@@ -112,6 +112,7 @@ def _saved_repair(node: str, target: str, repair: NodeRepair) -> SavedRepair:
         sensors_since=repair.sensors_since,
         day=repair.day,
         moved=repair.moved,
+        inherited_share=repair.inherited_share,
         stays=[
             SavedStay(start=stay.start, end=stay.end, stations=list(stay.stations), is_near=stay.is_near)
             for stay in repair.stays
@@ -132,6 +133,7 @@ def _saved_repair(node: str, target: str, repair: NodeRepair) -> SavedRepair:
 def _repair(saved: SavedRepair, decoded: Decoded, find_calibration: FindCalibration) -> NodeRepair:
     stays = [Stay(stay.start, stay.end, tuple(stay.stations), stay.is_near) for stay in saved.stays]
     repair = NodeRepair(saved.first_hour, saved.sensors_since, stays, saved.day, saved.moved)
+    repair.inherited_share = saved.inherited_share
     for each in saved.correctors:
         corrector = _corrector(saved.target, each)
         kind = repair.nearby if corrector.model.is_nearby else repair.beside

@@ -122,6 +122,7 @@ class SavedRepair(_Saved):
     stays: list[SavedStay]
     correctors: list[SavedCorrector]
     trial: SavedTrial
+    inherited_share: float | None = None
 
 
 class SavedState(_Saved):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.metadata import version
 
 import numpy as np
 
@@ -20,9 +21,11 @@ from models.training.data.table import Examples
 from models.training.describe import HeldOut, seen_range, training_facts
 from models.training.estimators.kinds import WHITE_BOXES, BlackBox, black_box
 from models.training.estimators.model import Model
-from models.training.options import TrainOptions
+from models.training.matching import matched
+from models.training.options import Inheritance, TrainOptions
 from models.training.spread import GAIN_DRIFT, Spread, export
 
+_NOTHING_INHERITED = Inheritance(parents=(), base=0, share=0, upward=1, is_validated=True)
 WEAK_CORRELATION = 0.5  # below it, the calibration explains under a quarter of the reference's variance
 
 
@@ -39,6 +42,7 @@ def fit(nodes: Block, reference: Block, target: str, options: TrainOptions | Non
     for examples in of_all_nodes:
         with _recording_refusal(problems, examples.node):
             calibrations[examples.node] = calibrate(with_borrowed(examples, of_all_nodes), options)
+    calibrations |= _matched_to_golden(calibrations, of_all_nodes, reference, options)
     if not calibrations:
         raise InputError(_summary(problems))
     if problems:
@@ -97,6 +101,10 @@ def calibrate(examples: Examples, options: TrainOptions) -> Calibration:
     black_spread = Spread.sized(examples.target, held_out.y, held_out.black)
     if options.own_model:  # it may have been fitted on these very hours, which would flatter it
         black_spread = black_spread.at_least(white_spread)
+    inheritance = options.inheritance or _NOTHING_INHERITED
+    inherited = Spread(inheritance.base, inheritance.share)
+    white_spread = white_spread.together_with(inherited)
+    black_spread = black_spread.together_with(inherited)
     white_graph = export(white, white_spread, examples)
     black_graph = export(black, black_spread, examples)
 
@@ -109,15 +117,41 @@ def calibrate(examples: Examples, options: TrainOptions) -> Calibration:
         black=Box(kind=box.kind, sha256=sha256(black_graph), details=black.details),
         residual_limit=held_out.residual_limit,
         gain_drift=GAIN_DRIFT,
+        upward=inheritance.upward,
+        is_validated=inheritance.is_validated,
+        parents=tuple(inheritance.parents),
+        sources=dict(options.sources),
+        made_by=version("aqgate"),
         excluded=tuple((format_time(start), format_time(end)) for start, end in options.held_out),
         scores=held_out.scores(examples.target),
-        note="The scores flatter the model if it was fitted on this period." if options.own_model else "",
+        note=_note(options),
         **training_facts(examples, fields, black.predict(examples), box.margin),
     )
     r = manifest.scores.get("r", 0)
     if r < WEAK_CORRELATION:
         options.say(f"{examples.node}: it hardly follows the reference on held-out time (R {r:.2f}); check the sensor")
     return Calibration(manifest, white_graph, black_graph)
+
+
+def _matched_to_golden(
+    fitted: dict[str, Calibration], of_all_nodes: list[Examples], reference: Block, options: TrainOptions
+) -> dict[str, Calibration]:
+    """Unless the user has chosen the model."""
+    is_default = (options.white, options.black) == (TrainOptions.white, TrainOptions.black)
+    if not (options.inheritance and options.inheritance.golden and is_default) or options.inputs or options.own_model:
+        return {}
+    golden, windows = options.inheritance.golden
+    of_golden = checked_examples(windows, reference, golden.manifest.target, TrainOptions(check_lag=False), {})
+    pairs = [(its, own) for its in of_golden for own in of_all_nodes if own.node in fitted]
+    found = {own.node: matched(golden, its, own, fitted[own.node]) for its, own in pairs}
+    return {node: calibration for node, calibration in found.items() if calibration}
+
+
+def _note(options: TrainOptions) -> str:
+    if options.inheritance:
+        nodes = ", ".join(dict.fromkeys(parent.node for parent in options.inheritance.parents))
+        return f"The scores say how well it agrees with {nodes}, which is no reference. Its interval allows for that."
+    return "The scores flatter the model if it was fitted on this period." if options.own_model else ""
 
 
 def _faulty_periods(examples: Examples) -> list[Period]:

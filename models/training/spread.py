@@ -7,6 +7,7 @@ model's own posterior variance is added to it:
 """
 
 from dataclasses import dataclass, replace
+from math import hypot
 
 import numpy as np
 from onnx import TensorProto
@@ -63,6 +64,10 @@ class Spread:
         """Published intervals are for an hour. Between an hour and a day, errors shrink as a power of the time."""
         factor = float(HOURS_WIDEN ** (np.log(max(averaging / HOUR, 1)) / np.log(24)))
         return Spread(factor * self.base, factor * self.share)
+
+    def together_with(self, other: "Spread") -> "Spread":
+        """Of two errors that are independent."""
+        return Spread(hypot(self.base, other.base), hypot(self.share, other.share))
 
     def at_least(self, other: "Spread") -> "Spread":
         return Spread(max(self.base, other.base), max(self.share, other.share))

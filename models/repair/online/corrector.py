@@ -53,6 +53,7 @@ class Situation(NamedTuple):
     observe: Callable[[DayNumber, int], Observations]  # the reference values, from a day on and for so many days
     has_station: bool  # of this corrector's kind, now
     learns: bool
+    fades: bool  # see `publishing`
     validated_error: float | None
 
 
@@ -125,7 +126,7 @@ class OnlineCorrector:
 
         is_checked = np.array([situation.has_station and not finding.problem for finding in findings])[hour_index]
         given = Corrected(windows.signals[:, CALIBRATED], windows.half_width, np.zeros(len(hour_index), bool))
-        context = Context(self.layout, progress.bound, situation.has_station, is_checked)
+        context = Context(self.layout, progress.bound, situation.has_station, situation.fades, is_checked)
         corrected = self._publish(given, values, Coefficients.of(starts, hours, hour_index, self.layout), context)
         log.add(windows.time[is_logged], np.maximum(corrected.value, 0)[is_logged, None], windows.signals.shape[1] + 1)
         if has_new_hours:
@@ -230,7 +231,9 @@ class OnlineCorrector:
         log, baseline = self.log, self._baseline
         coefficients = baseline.mean * baseline.dynamics.kept((hours - baseline.hour)[:, None])
         correction = values.unit * np.nansum(values.terms * coefficients, axis=1)
-        log.expected[rows] = np.maximum(log.open_signals[rows, CALIBRATED] + correction, 0)
+        log.expected[rows] = log.open_signals[rows, CALIBRATED] + correction
+        if not self.model.is_nearby:  # there a cell's zero may be far off, and the screening needs its ups and downs
+            log.expected[rows] = np.maximum(log.expected[rows], 0)
         size = error_size(self.target, relative_level(log.expected[rows], values.usual_level))
         log.tolerance[rows] = self.progress.expected_bound.blend(size, log.outputs[rows, OWN_HALF_WIDTH]) + 0.1
         log.is_mature[rows] = baseline.hours_learnt >= MATURE_HOURS

@@ -145,9 +145,11 @@ _PM_NEARBY = (
     TermPrior(Form.ROUGHNESS, Lifetime.YEARS, USUAL, belongs=Belongs.GAP),
 )
 # NO₂ differs from street to street, and a slope fitted to a distant station would flatten the node's own peaks. So the
-# data sheet's sensitivity stays, and the station teaches the zero and how the weather moves it.
+# station teaches mostly the zero and how the weather moves it, and the slope only within the usual range.
 _GAS_NEARBY = (
-    TermPrior(Form.CONSTANT, Lifetime.YEAR, 2 * LARGE),
+    TermPrior(Form.CONSTANT, Lifetime.YEAR, 5 * LARGE),
+    TermPrior(Form.LEVEL, Lifetime.YEARS, SMALL),
+    TermPrior(Form.ROUGHNESS, Lifetime.YEARS, USUAL, belongs=Belongs.GAP),
     TermPrior(Form.ANOMALY, Lifetime.YEARS, USUAL, _WEATHER),
     TermPrior(Form.HIGH_ANOMALY, Lifetime.YEARS, USUAL, _TEMPERATURE),
     TermPrior(Form.DAILY, Lifetime.YEARS, SMALL, belongs=Belongs.GAP),

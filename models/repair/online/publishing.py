@@ -16,7 +16,8 @@ LEAST_VALUES = 5
 LEAST_HOURS_BESIDE = 12
 LEAST_HOURS_NEARBY = 96  # by then the screening has judged three days of pairs, and looked back
 
-# What was learnt beside a station is partly of its season. Once the values stop, it falls towards a lasting share.
+# What a fitted calibration learns beside a station is partly of its season. Once the values stop, it falls towards a
+# lasting share. What a formula lacks is mostly the sensor's own, and stays.
 FRESH_HOURS = 7 * 24
 FADING_HOURS = 14 * 24
 LASTING_SHARE = 0.7
@@ -74,6 +75,7 @@ class Context(NamedTuple):
     layout: TermLayout
     bound: ErrorBound
     has_station: bool
+    fades: bool
     is_checked: Mask  # a station vouches for the window, so its interval may be narrower than the calibration's
 
 
@@ -92,7 +94,7 @@ def publish(given: Corrected, values: TermValues, coefficients: Coefficients, co
     correction = np.where(is_ready, correction, 0)
     if layout.model.only_clear_drift:
         return _undo_clear_drift(given, correction, coefficients.mean[:, layout.of_sensor][:, 0])
-    if not layout.model.is_nearby:
+    if context.fades and not layout.model.is_nearby:
         fading = np.exp(-np.maximum(coefficients.age - FRESH_HOURS, 0) / FADING_HOURS)
         correction *= LASTING_SHARE + (1 - LASTING_SHARE) * fading
 

@@ -9,12 +9,13 @@ import numpy as np
 from firmware_bridge.arrays import ratio
 from firmware_bridge.block import Floats, Ints
 from models.repair.online.kalman import Dynamics
-from models.repair.online.priors import Belongs, CorrectionModel, Form
+from models.repair.online.priors import GAS_NEARBY, Belongs, CorrectionModel, Form
 from models.repair.online.signals import CALIBRATED, HUMIDITY, OWN, TEMPERATURE, SignalRole, signal_roles
 
 LONGEST_LOOK_BACK = 96  # hours
 FARTHEST = 4.0  # standard deviations; a correction must not run away where it has seen nothing
 HIGHEST_LEVEL = 50.0  # times the usual
+USUAL_GAS_LEVEL = 25.0  # µg/m³, for a cell whose zero is not known yet
 STD_PER_DEVIATION = 1.25  # of a normal distribution
 LEAST_STD = (0.3, 0.0, 1.0, 3.0)  # of the first four signals, in their own units
 # The other size differs by some 25 % from day to day. A steadier one must not have more sway for that.
@@ -81,7 +82,7 @@ class TermLayout:
         self.of_place = np.array([prior.belongs is Belongs.PLACE for prior in priors])
 
     def values(self, moments: Moments) -> TermValues:
-        forms = _Forms(self.target, moments)
+        forms = _Forms(self.target, moments, ignores_zero=self.model is GAS_NEARBY)
         terms = np.concatenate([forms.of(form)[:, columns] for form, columns in self._columns], axis=1)
         is_known = ~np.isnan(moments.centre[:, CALIBRATED] + moments.signals[:, CALIBRATED])
         terms[~is_known] = np.nan
@@ -130,13 +131,16 @@ _CYCLES = np.column_stack(
 class _Forms:
     """Each form as [row, column]. Those of the signals have one column for each signal."""
 
-    def __init__(self, target: str, moments: Moments) -> None:
+    def __init__(self, target: str, moments: Moments, ignores_zero: bool) -> None:
         self.target = target
         self._is_pm = target.startswith("pm")
         self._moments = moments
         self._made: dict[Form, Floats] = {}
         self.usual_level = np.fmax(moments.centre[:, :1], 1.0)
         self.relative = relative_level(moments.signals[:, :1], moments.centre[:, :1])
+        if ignores_zero:
+            self.usual_level = np.full_like(self.usual_level, USUAL_GAS_LEVEL)
+            self.relative = np.ones_like(self.relative)
         self._std = STD_PER_DEVIATION * moments.deviation + 1e-4 * np.abs(moments.centre) + 1e-9
         self._std[:, : len(LEAST_STD)] = np.maximum(self._std[:, : len(LEAST_STD)], LEAST_STD)
 

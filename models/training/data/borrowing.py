@@ -42,7 +42,7 @@ def _as_if_from(borrower: Examples, lender: Examples) -> Examples | None:
     _, borrower_rows, lender_rows = np.intersect1d(borrower.time, lender.time, return_indices=True)
     rescalings = {}
     for field in {spec.field for spec in inputs} & lender.x.keys():
-        rescaling = _rescaling(borrower.x[field][borrower_rows], lender.x[field][lender_rows])
+        rescaling = rescaling_between(borrower.x[field][borrower_rows], lender.x[field][lender_rows], LEAST_CORRELATION)
         if rescaling:
             rescalings[field] = rescaling
     if any(spec.field not in rescalings for spec in borrower.plain):
@@ -62,14 +62,14 @@ def _as_if_from(borrower: Examples, lender: Examples) -> Examples | None:
     )
 
 
-def _rescaling(borrower: Floats, lender: Floats) -> Rescaling | None:
+def rescaling_between(borrower: Floats, lender: Floats, least_correlation: float) -> Rescaling | None:
     """Matches the mean and the standard deviation of values from the same times, if they agree well enough."""
     both = ~np.isnan(borrower) & ~np.isnan(lender)
     borrower = borrower[both]
     lender = lender[both]
     if len(borrower) < LEAST_SHARED or not borrower.std() or not lender.std():
         return None
-    if np.corrcoef(borrower, lender)[0, 1] < LEAST_CORRELATION:
+    if np.corrcoef(borrower, lender)[0, 1] < least_correlation:
         return None
     gain = borrower.std() / lender.std()
     return Rescaling(gain, borrower.mean() - gain * lender.mean())

@@ -5,17 +5,19 @@ from dataclasses import replace
 import numpy as np
 
 from firmware_bridge.block import Floats
+from models.evaluation.metrics import correlation
 from models.training.data.table import Examples
 from models.training.estimators.default.gases import gas_design
 from models.training.estimators.default.particles import particle_design
 from models.training.estimators.default.regression import Regression
 from models.training.estimators.default.roles import Role, family_of, role_of
-from models.training.estimators.default.terms import PRIOR_STDS
+from models.training.estimators.default.terms import LEAST_UNIT, PRIOR_STDS
 from models.training.estimators.model import Model
 from models.training.estimators.scaler import Scaler
 from models.training.estimators.stock_curves import stock_values
 
 STOCK_SHARE = 0.3  # of a fit that does no better than the stock curve, even on its own examples
+WEAK_CORRELATIONS = (0.5, 0.7)  # from all of the stock curve's shape to none
 NARROWINGS = (1.0, 0.5, 0.25, 0.1, 0.0)  # of the priors, until the curve only rises
 RISING_GRID = np.geomspace(0.02, 100, 40)  # times the mean signal
 
@@ -40,8 +42,12 @@ def drawn_to_stock(examples: Examples, fitted: Floats) -> Floats:
     if stock is None:
         return examples.y
     error_ratio = np.abs(fitted - examples.y).mean() / (np.abs(stock - examples.y).mean() + 1e-9)
-    drawn: Floats = examples.y + STOCK_SHARE * min(error_ratio, 1) ** 2 * (stock - examples.y)
-    return drawn
+    drawn = examples.y + STOCK_SHARE * min(error_ratio, 1) ** 2 * (stock - examples.y)
+    # Where the two hardly follow each other, a fit would be flat and blind to smoke. Only their means can be matched.
+    scaled_stock = stock * examples.y.mean() / max(stock.mean(), LEAST_UNIT)
+    weakness = np.interp(np.nan_to_num(correlation(examples.y, fitted)), WEAK_CORRELATIONS, (1, 0))
+    result: Floats = drawn + weakness * (scaled_stock - drawn)
+    return result
 
 
 def _fit(examples: Examples, is_black: bool) -> Model:
