@@ -68,7 +68,8 @@ class NodeCorrection:
         if self.profile.beside and calibration.id not in correctors:
             # A challenger takes the champion's scales, so that it is corrected from its first day.
             scales = next((each.log.scales for each in correctors.values()), None)
-            correctors[calibration.id] = OnlineCorrector.start(self.target, model_beside(self.target), hour, 0, scales)
+            model = model_beside(self.target, is_sure=calibration.manifest.is_anchored)
+            correctors[calibration.id] = OnlineCorrector.start(self.target, model, hour, 0, scales)
         return correctors.get(calibration.id)
 
     def _corrector_nearby(
@@ -91,7 +92,7 @@ class NodeCorrection:
             observe=partial(self.reference.during, stays, self.target),
             has_station=bool(self.profile.near if is_near else self.profile.beside),
             learns=self.rules.learns,
-            fades=calibration.manifest.is_fitted,
+            fades=calibration.manifest.is_anchored,
             validated_error=calibration.manifest.scores.get("mae"),
         )
 

@@ -13,7 +13,7 @@ Nothing here can tell a broken feed from a broken or moved node. Either way ther
 Each verdict on a pair rests on that pair and the earlier ones. Only `unrelated` and `held` also use hindsight.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +47,7 @@ class ScreeningRules:
     weak_correlation: float
     strong_correlation: float
     holds_jumps: bool
+    allows_any_zero: bool = False  # until it has learnt, the node may be off by any amount
 
 
 BESIDE = ScreeningRules(
@@ -59,6 +60,7 @@ BESIDE = ScreeningRules(
 NEARBY = ScreeningRules(
     run_tests=(RunTest(24, 1.7), RunTest(72, 0.0)), weak_correlation=0.2, strong_correlation=0.6, holds_jumps=False
 )
+NEARBY_ANY_ZERO = replace(NEARBY, allows_any_zero=True)
 
 
 class ReferencePairs(NamedTuple):
@@ -84,7 +86,7 @@ def screen(pairs: ReferencePairs, rules: ScreeningRules, hindsight: int) -> Scre
     lower = np.minimum(pairs.reference, pairs.expected)
     higher = np.maximum(pairs.reference, pairs.expected)
     gross = (higher - lower > GROSS_TOLERANCES * pairs.tolerance) & (higher > GROSS_FACTOR * lower)
-    if not rules.holds_jumps:  # until it has learnt, a node across town may be off by any amount
+    if rules.allows_any_zero:
         gross &= pairs.is_mature
     diverged, suspect = _diverged(pairs, gross, rules, hindsight)
     jumped = np.zeros(count, bool)

@@ -33,3 +33,13 @@ def test_hourly_indices_wait_for_whole_hours():
     found = {name: values for name, values in outcome_of(block).indices._asdict().items() if "pollutant" not in name}
     first = {name: 30 + np.flatnonzero(~np.isnan(values[0]))[0] for name, values in found.items()}
     assert first == {"us_aqi_instant": 30, "european_hourly": 120, "us_aqi_nowcast": 180}
+
+
+def test_a_hundred_ppb_of_no2_is_an_index_of_a_hundred():
+    assert indices.us_aqi("no2", np.array([100]) * UGM3_PER_PPB["no2"]).tolist() == [100]
+
+
+@pytest.mark.parametrize("minutes", [2, 5, 10, 15])
+def test_a_node_that_speaks_every_few_minutes_gets_the_hourly_indices(minutes):
+    found = outcome_of(block_of(pm25_atm=wavy(300), rh_pct=50).windows(slice(None, None, minutes))).indices
+    assert np.isfinite([found.us_aqi_nowcast[0, -1], found.european_hourly[0, -1]]).all()

@@ -11,7 +11,7 @@ from firmware_bridge.times import DAY, HOUR
 from gateway.offline.file_feed import FileFeed, FileRepair
 from gateway.pipeline import Pipeline
 from models.calibration.registry import Registry
-from models.deployment import DeploymentLog
+from models.deployment import DeploymentLog, NodeProfile
 from models.drift.states import STATES
 from models.outcome import Outcome
 from models.repair.rules import RepairRules
@@ -50,11 +50,14 @@ class Replaying:
         return self.pipeline.snapshot().repairs["a", target]
 
 
-def start(tmp_path, reference, calibration=None, rules=LIGHT, log=(), remote=False, delay=HOUR, method="default"):
+def start(
+    tmp_path, reference, calibration=None, rules=LIGHT, log=(), remote=False, delay=HOUR, method="default", **profile
+):
     models = tmp_path / "models"
     if calibration and not (models / "a" / calibration.manifest.target).exists():
         calibration.save(models / "a" / calibration.manifest.target)
-    registry = Registry(models if calibration else None, log=DeploymentLog(("a", entry) for entry in log))
+    entries = DeploymentLog(("a", entry) for entry in log)
+    registry = Registry(models if calibration else None, {"a": NodeProfile(**profile)}, entries)
     if method != "default":
         rules = rules_for("on", method, "schedule", None)
     return Replaying(registry, FileFeed(reference, delay, remote, rules, method))

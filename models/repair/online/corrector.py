@@ -28,7 +28,7 @@ from models.repair.online.kalman import KalmanFilter
 from models.repair.online.learner import Learner, Residuals
 from models.repair.online.priors import CorrectionModel
 from models.repair.online.publishing import Coefficients, Context, Corrected, HourStart, has_learnt_enough, publish
-from models.repair.online.review import Progress, Review, StationFinding, review_hours, with_bias
+from models.repair.online.review import SILENT_HOURS, Progress, Review, StationFinding, review_hours, with_bias
 from models.repair.online.signals import CALIBRATED, Scales, signal_roles
 from models.repair.online.terms import TermValues, error_size, relative_level, roughness, term_layout
 from models.repair.reference import Observations
@@ -111,7 +111,7 @@ class OnlineCorrector:
         last_hour = int(hours[-1])
         has_new_hours = last_hour > progress.hour
         if last_hour // 24 > log.day:
-            self._begin_day(last_hour // 24, windows.duration)
+            self._begin_day(last_hour // 24, windows.duration, situation)
 
         log.add(windows.time[is_logged], np.column_stack([windows.signals, windows.half_width])[is_logged], 0)
         if has_new_hours:
@@ -127,7 +127,7 @@ class OnlineCorrector:
         is_checked = np.array([situation.has_station and not finding.problem for finding in findings])[hour_index]
         given = Corrected(windows.signals[:, CALIBRATED], windows.half_width, np.zeros(len(hour_index), bool))
         context = Context(self.layout, progress.bound, situation.has_station, situation.fades, is_checked)
-        corrected = self._publish(given, values, Coefficients.of(starts, hours, hour_index, self.layout), context)
+        corrected = self._publish(given, values, Coefficients.of(starts, hours, hour_index, context), context)
         log.add(windows.time[is_logged], np.maximum(corrected.value, 0)[is_logged, None], windows.signals.shape[1] + 1)
         if has_new_hours:
             log.close_hours(last_hour % 24, windows.duration)
@@ -189,11 +189,13 @@ class OnlineCorrector:
             self.progress = Progress(hour - 1)
             self._start_from(live)
 
-    def _begin_day(self, day: DayNumber, duration: Duration) -> None:
+    def _begin_day(self, day: DayNumber, duration: Duration, situation: Situation) -> None:
         log, progress = self.log, self.progress
         log.close_hours(24, duration)
         formerly_known, passed_hours = log.known_signals, 24 * (day - log.day)
-        log.begin_day(day)
+        # Coefficients are in units of the scales, so these must stand still while nothing is learnt.
+        is_learning = situation.has_station and situation.learns and progress.silent_hours < SILENT_HOURS
+        log.begin_day(day, keeps_scales=self.is_ready and not is_learning)
         self.learner.settle_before(log.first_day)
         if log.known_signals == formerly_known:
             for part in self._hourly:

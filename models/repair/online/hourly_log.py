@@ -113,11 +113,12 @@ class HourlyLog:
         self.signals[today] = means[:, :-2]
         self.outputs[today] = means[:, -2:]
 
-    def begin_day(self, day: DayNumber) -> None:
+    def begin_day(self, day: DayNumber, keeps_scales: bool) -> None:
         """Call it once the open day's hours are all closed."""
         passed = day - self.day
         self.day = day
-        self.scales = self.scales.updated(self.signals[-24:])
+        if not keeps_scales:
+            self.scales = self.scales.updated(self.signals[-24:])
         known = self.scales.known()
         move_on(self.day_scales, passed, known)
         self.day_scales[:] = np.where(np.isnan(self.day_scales), known, self.day_scales)  # a new signal's first day

@@ -53,6 +53,7 @@ class Lifetime(IntEnum):
 SMALL = 0.2
 USUAL = 0.4
 LARGE = 1.0
+FORMULA_WIDENS = 5.0
 
 
 class Belongs(StrEnum):
@@ -81,6 +82,8 @@ class CorrectionModel:
 
     @property
     def screening(self) -> screening.ScreeningRules:
+        if self is GAS_NEARBY:
+            return screening.NEARBY_ANY_ZERO
         return screening.NEARBY if self.is_nearby else screening.BESIDE
 
 
@@ -151,6 +154,7 @@ _GAS_NEARBY = (
     TermPrior(Form.LEVEL, Lifetime.YEARS, SMALL),
     TermPrior(Form.ROUGHNESS, Lifetime.YEARS, USUAL, belongs=Belongs.GAP),
     TermPrior(Form.ANOMALY, Lifetime.YEARS, USUAL, _WEATHER),
+    TermPrior(Form.ANOMALY, Lifetime.YEARS, SMALL, (SignalRole.CELL,)),
     TermPrior(Form.HIGH_ANOMALY, Lifetime.YEARS, USUAL, _TEMPERATURE),
     TermPrior(Form.DAILY, Lifetime.YEARS, SMALL, belongs=Belongs.GAP),
     TermPrior(Form.HALF_DAILY, Lifetime.YEARS, SMALL, belongs=Belongs.GAP),
@@ -163,16 +167,33 @@ _DRIFT = (
     *(prior._replace(belongs=Belongs.GAP) for prior in _PM_NEARBY),
 )
 
+
+def _for_a_formula(priors: tuple[TermPrior, ...]) -> tuple[TermPrior, ...]:
+    """Most of a formula's error is this sensor's own, and lasts. A short visit must not take it for the weather's."""
+    is_own = (Form.CONSTANT, Form.LEVEL, Form.ANOMALY, Form.ANOMALY_TIMES_LEVEL)
+    return tuple(
+        prior._replace(prior_std=FORMULA_WIDENS * prior.prior_std)
+        if prior.lifetime is Lifetime.YEAR and prior.form in is_own
+        else prior._replace(is_nimble=False)
+        for prior in priors
+    )
+
+
 PM_BESIDE = CorrectionModel("pm_beside", _PM_BESIDE)
 GAS_BESIDE = CorrectionModel("gas_beside", _GAS_BESIDE)
+PM_FORMULA_BESIDE = CorrectionModel("pm_formula_beside", _for_a_formula(_PM_BESIDE))
+GAS_FORMULA_BESIDE = CorrectionModel("gas_formula_beside", _for_a_formula(_GAS_BESIDE))
 PM_NEARBY = CorrectionModel("pm_nearby", _PM_NEARBY, is_nearby=True)
 GAS_NEARBY = CorrectionModel("gas_nearby", _GAS_NEARBY, is_nearby=True)
 DRIFT_NEARBY = CorrectionModel("drift_nearby", _DRIFT, is_nearby=True, only_clear_drift=True)
-MODELS = {model.name: model for model in (PM_BESIDE, GAS_BESIDE, PM_NEARBY, GAS_NEARBY, DRIFT_NEARBY)}
+_ALL = PM_BESIDE, GAS_BESIDE, PM_FORMULA_BESIDE, GAS_FORMULA_BESIDE, PM_NEARBY, GAS_NEARBY, DRIFT_NEARBY
+MODELS = {model.name: model for model in _ALL}
 
 
-def model_beside(target: str) -> CorrectionModel:
-    return PM_BESIDE if target.startswith("pm") else GAS_BESIDE
+def model_beside(target: str, is_sure: bool = True) -> CorrectionModel:
+    if target.startswith("pm"):
+        return PM_BESIDE if is_sure else PM_FORMULA_BESIDE
+    return GAS_BESIDE if is_sure else GAS_FORMULA_BESIDE
 
 
 def model_nearby(target: str, is_sure: bool) -> CorrectionModel:

@@ -9,7 +9,7 @@ from firmware_bridge.block import Floats, Ints, Mask
 from firmware_bridge.times import HourNumber
 from models.repair.online.intervals import ErrorBound
 from models.repair.online.kalman import KalmanFilter
-from models.repair.online.priors import CorrectionModel
+from models.repair.online.priors import CorrectionModel, Lifetime
 from models.repair.online.terms import TermLayout, TermValues, error_size, relative_level
 
 LEAST_VALUES = 5
@@ -18,9 +18,9 @@ LEAST_HOURS_NEARBY = 96  # by then the screening has judged three days of pairs,
 
 # What a fitted calibration learns beside a station is partly of its season. Once the values stop, it falls towards a
 # lasting share. What a formula lacks is mostly the sensor's own, and stays.
-FRESH_HOURS = 7 * 24
-FADING_HOURS = 14 * 24
-LASTING_SHARE = 0.7
+FRESH_HOURS = 3 * 24
+FADING_HOURS = 7 * 24
+LASTING_SHARE = 0.25
 
 # Above this many times the highest value learnt from, a correction that lowers it stops growing: it may be smoke.
 FAMILIAR_LEVELS = 1.25
@@ -64,10 +64,12 @@ class Coefficients(NamedTuple):
     highest_level: Floats
 
     @classmethod
-    def of(cls, starts: Sequence[HourStart], hours: Ints, hour_index: Ints, layout: TermLayout) -> "Coefficients":
+    def of(cls, starts: Sequence[HourStart], hours: Ints, hour_index: Ints, context: "Context") -> "Coefficients":
         mean, last_hour, is_ready, highest_level = (np.array(part) for part in zip(*starts, strict=True))
         age = hours - last_hour
-        mean = mean * layout.dynamics.kept(age[:, None])
+        dynamics = context.layout.dynamics
+        stays = (dynamics.lifetimes >= Lifetime.YEAR) & (not context.fades)
+        mean = mean * np.where(stays, 1, dynamics.kept(age[:, None]))
         return cls(mean[hour_index], age[hour_index], is_ready[hour_index], highest_level[hour_index])
 
 

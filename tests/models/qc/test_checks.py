@@ -70,3 +70,28 @@ def test_real_faults_are_flagged_and_sound_nodes_are_not(shared):
     assert faulty(outcome_of(nodes_in("sites/denver-globeville/nodes.csv"), site="one")).loc[
         "2019-04-01 14:00"
     ].tolist() == [1, 0, 0]
+
+
+@pytest.mark.parametrize("failed", [0, 8])
+def test_a_channel_that_was_believed_is_reconsidered_when_it_fails(failed):
+    air = wavy(60, 8)
+    a = [*air[:20], *air[20:40], *[failed] * 20]
+    b = [*air[:20], *3 * air[20:40], *np.geomspace(30, 400, 5), *wavy(15, 400).clip(350)]
+    outcome = outcome_of(block_of(pm25_atm=a, pm25_atm_b=b, rh_pct=50))
+    estimates = outcome.estimates["pm25"]
+    assert (estimates.value[0, 45:] > 300).all()
+    assert (estimates.low[0, 45:] < 10).all()
+    assert outcome.flags["fault_channel:pm25_atm"][0, 45:].all()
+
+
+def test_a_dead_hygrometer_and_a_thermometer_in_fahrenheit_are_set_aside():
+    celsius = wavy(20, 15)
+    is_later = np.arange(20) >= 10
+    faulty = block_of(
+        pm25_atm=wavy(20), rh_pct=np.where(is_later, 0, 80), temp_c=np.where(is_later, 1.8 * celsius + 32, celsius)
+    )
+    outcome = outcome_of(faulty)
+    for field in ("rh_pct", "temp_c"):
+        assert outcome.flags[f"fault_implausible:{field}"][0].tolist() == is_later.tolist()
+    without = outcome_of(block_of(pm25_atm=wavy(20))).estimates["pm25"]
+    assert outcome.estimates["pm25"].value[0, 10:].tolist() == without.value[0, 10:].tolist()

@@ -282,3 +282,19 @@ def test_awkward_data_gives_a_calibration_that_answers_or_a_refusal(data):
     else:
         served = serve(calibration, nodes)[1]
         assert np.isfinite([served.value, served.high, served.black])[:, 0, columns[key] >= 0].all()
+
+
+@pytest.mark.parametrize("minutes", [2, 5, 15])
+@pytest.mark.parametrize("length", [1.5, 5])
+def test_a_node_that_speaks_every_few_minutes_can_be_trained(minutes, length):
+    nodes, reference = dust(5, MINUTE)
+    sparse = days(nodes, 0, length).windows(slice(None, None, minutes))
+    assert error(fit(sparse, coarsen(reference, HOUR), "pm25")["a"], nodes, reference) < 0.2 * 15
+
+
+def test_a_colocation_in_which_the_air_hardly_moved_keeps_the_stock_curves_slope():
+    nodes, reference = dust()
+    random = np.random.default_rng(0)
+    calm = changed(nodes, pm25_cf1=random.normal(10, 0.5, nodes.shape))
+    calibration = fit(calm, changed(reference, pm25=random.normal(7, 1, nodes.shape)), "pm25")["a"]
+    assert serve(calibration, changed(nodes, pm25_cf1=random.normal(300, 5, nodes.shape)))[1].value.min() > 60
