@@ -22,16 +22,19 @@ from gateway.config.nodes import open_ports
 from gateway.config.settings import NodeSettings, Settings
 from gateway.daemon.clock import Clock
 from gateway.diagnostics.listen import listen
+from gateway.outputs import check_expendable
 
 WINDOWS_A_BLOCK = 1440
 
 
 def record(settings: Settings, nodes: list[str], seconds: float, path: Path) -> None:
     groups = open_ports(settings, lambda *_: None)
-    if unknown := set(nodes) - groups.keys():
+    unknown = set(nodes) - groups.keys()
+    if unknown:
         raise InputError(f"there is no node {', '.join(sorted(unknown))}; the settings have {', '.join(groups)}")
     ports = [port for node in nodes or groups for port in groups[node]]
     clock = Clock()
+    check_expendable(path)
     with path.open("x", encoding="ascii", buffering=1) as out:
 
         def write(port: Port, data: bytes) -> None:
@@ -64,7 +67,8 @@ def play(paths: list[Path], settings: Settings, length: Duration) -> Iterator[Bl
 
 
 def _with_recorded_ports(settings: Settings, formats: dict[str, str]) -> Settings:
-    if unknown := set(formats.values()).difference(FORMATS):
+    unknown = set(formats.values()).difference(FORMATS)
+    if unknown:
         raise InputError(f"the capture's model {unknown.pop()!r} is not one of {', '.join(FORMATS)}")
     nodes = {name: NodeSettings(format=model) for name, model in formats.items()} | settings.nodes
     never_opened = Address("serial", "capture")  # a port needs an address

@@ -32,7 +32,7 @@ from gateway.store.salvage import Salvage, take_into_use
 from gateway.store.schema import READING, Cursor, Message, Stream, is_damage
 from gateway.store.trial import is_on_trial
 
-BRIEF_SALVAGE_SECONDS = 5.0  # a window waits this long for one; the rest goes on between windows
+BRIEF_SALVAGE_SECONDS = 5.0  # from its start, windows wait for one; after that it goes on between them
 MOST_RESTAMPED = 150_000  # ten days of 10 nodes, which a Pi holds in memory and moves within the watchdog's patience
 
 NOT_STORED = Flag.of(Cause.NOT_STORED)
@@ -84,8 +84,9 @@ class Store:
         self._saved_lost = 0
         self._is_damaged = False
         self._salvage: Iterator[None] | None = None
+        self._salvage_began = 0.0
         self._round: Iterator[None] | None = None
-        self._open(BRIEF_SALVAGE_SECONDS)
+        self._open(may_wait=True)
 
     @property
     def lost(self) -> int:
@@ -125,7 +126,7 @@ class Store:
     def tend(self) -> bool:
         """Do one short step of salvage or housekeeping. Returns whether more is due."""
         if self._is_damaged:
-            self._open(patience=0)
+            self._open(may_wait=False)
             return bool(self._salvage or self._disk)
         if not self._disk:
             return False
@@ -182,7 +183,7 @@ class Store:
 
     def _try_to_commit(self, entries: list[NewMessage], metadata: Metadata) -> bool:
         if self._is_damaged or not self._disk:
-            self._open(patience=0 if self._salvage else BRIEF_SALVAGE_SECONDS)
+            self._open(may_wait=True)
         if self._disk:
             with self._guarded(is_writing=True):
                 self._commit(self._disk, entries, metadata)
@@ -261,11 +262,11 @@ class Store:
         self.damage_reports += disk.housekeeping.reports
         disk.housekeeping.reports.clear()
 
-    def _open(self, patience: float) -> None:
+    def _open(self, may_wait: bool) -> None:
         if not self._is_damaged:
             self._open_as_it_is()
         if self._is_damaged:
-            self._go_on_salvaging(patience)
+            self._go_on_salvaging(may_wait)
             if not self._is_damaged:
                 self._open_as_it_is()
 
@@ -294,18 +295,19 @@ class Store:
         if disk:
             self._take_stock(disk)
 
-    def _go_on_salvaging(self, patience: float) -> None:
+    def _go_on_salvaging(self, may_wait: bool) -> None:
         if self._disk:
             self._use(None)
         self.failure = "it is damaged, and is being salvaged"
         if is_on_trial():  # the former release could not open the result
             return
-        deadline = monotonic() + patience
+        if not self._salvage:
+            self._salvage_began = monotonic()
         with self._guarded(is_writing=True):
             steps = self._salvage or self._salvage_steps()
             self._salvage = None
             while _step(steps):
-                if monotonic() >= deadline:
+                if not may_wait or monotonic() >= self._salvage_began + BRIEF_SALVAGE_SECONDS:
                     self._salvage = steps
                     return
 

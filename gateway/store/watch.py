@@ -46,7 +46,8 @@ class StoreWatch:
         former = self._state
         self._state = self._writing_state()
         if self._state == "ok" and former != "ok":
-            yield event(former, "The store is well again. Nothing to do.", "cleared")
+            words = "can be written again." if store.damage_reports else "is well again. Nothing to do."
+            yield event(former, f"The store {words}", "cleared")
         elif self._state != former:
             yield event(self._state, self._in_memory() if self._state == "memory" else self._nearly_full())
         if store.damage_reports:
@@ -77,9 +78,11 @@ class StoreWatch:
     def _nearly_full(self) -> str:
         limit = self._store.limit
         if limit < self._store.room.cap:
-            where, remedy = f"the {limit / 1e6:.0f} MB that the disk has room for", "free some space"
+            where = f"the {limit / 1e6:.0f} MB that the disk has room for"
+            remedy = "free some space"
         else:
-            where, remedy = f"its cap of {limit / 1e6:g} MB", "raise AQGATE_STORE_MAX_MB"
+            where = f"its cap of {limit / 1e6:g} MB"
+            remedy = "raise AQGATE_STORE_MAX_MB"
         return f"The store is near {where}, at which the oldest readings go. Run `aqgate backup`, or {remedy}."
 
 

@@ -45,12 +45,14 @@ def machine(tmp_path):
     scripts = dict.fromkeys(
         ("groupadd", "useradd", "usermod", "chown", "systemctl"), f'echo "${{0##*/}} $*" >> {tmp_path}/calls'
     )
+    scripts["systemctl"] += f'\n[ "$1" != is-active ] || [ ! -e {tmp_path}/dies ]'
+    scripts["journalctl"] = "true"
     for name, script in (scripts | {"id": '[ "$1" = -u ] && echo 0', "getconf": 'echo "$BITS"'}).items():
         (stubs / name).write_text(f"#!/bin/sh\n{script}\n")
         (stubs / name).chmod(0o755)
     path = f"{stubs}:{Path(sys.executable).parent}:{os.environ['PATH']}"
     env = os.environ | {"PATH": path, "DESTDIR": str(tmp_path / "root"), "PIP_NO_COMPILE": "0", "TRIAL_SECONDS": "1"}
-    return lambda bits=64: run(ROOT / "systemd/install.sh", env=env | {"BITS": str(bits)})
+    return lambda *words, bits=64: run(ROOT / "systemd/install.sh", *words, env=env | {"BITS": str(bits)})
 
 
 def test_the_installer_refuses_a_32_bit_system(machine, tmp_path):
@@ -71,7 +73,7 @@ def assert_corrects_without_extras(rig, command):
     assert (trained.returncode, "pip install '.[train]'" in trained.stderr) == (2, True)
 
 
-def test_the_installer_builds_a_working_release_and_upgrades_it(machine, rig, tmp_path):
+def test_the_installer_builds_a_working_release_upgrades_it_goes_back_and_removes_it(machine, rig, tmp_path):
     root = tmp_path / "root"
     assert (done := machine()).returncode == 0, done.stderr
     (first,) = root.glob("opt/aqgate/release-*")
@@ -82,7 +84,17 @@ def test_the_installer_builds_a_working_release_and_upgrades_it(machine, rig, tm
     (second,) = root.glob("opt/aqgate/release-*")
     assert (second != first, settings.read_text(), settings.stat().st_mode & 0o777) == (True, mine, 0o640)
     assert (tmp_path / "calls").read_text().count("systemctl restart aqgate\n") == 1
+    assert not (second / "on-trial").exists()
+
+    (tmp_path / "dies").touch()
+    (unit := root / "etc/systemd/system/aqgate.service").write_text("the former unit")
+    done = machine()
+    assert (done.returncode, "the former one is back" in done.stderr) == (1, True)
+    assert (list(root.glob("opt/aqgate/release-*")), unit.read_text()) == ([second], "the former unit")
     assert_corrects_without_extras(rig, root / "usr/local/bin/aqgate")
+
+    assert machine("--uninstall").returncode == 0
+    assert [path for path in root.rglob("*") if not path.is_dir()] == [settings]
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
