@@ -1,13 +1,14 @@
 """The `aqgate` command. Only the module of the command that is asked for gets imported."""
 
-import argparse
 import importlib
 import os
 import shlex
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 
 from firmware_bridge.errors import InputError
+from gateway.cli.parser import CommandParser
 from gateway.terminal import as_text, text_only
 from gateway.version import version
 
@@ -43,22 +44,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Our matrices are small: more threads only spin, and cost the daemon memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # it would search every installed package for them
-    parser = argparse.ArgumentParser(prog="aqgate", description="A gateway for low-cost air-quality sensors.")
-    parser.add_argument("--version", action="store_true", help="show the release's number")
     if words and words[0] == "--version":
         print(f"aqgate {version()}")
         return 0
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
-        if words and words[0] == name:
-            module = importlib.import_module(f"gateway.cli.{'import_' if name == 'import' else name}")
-            module.add_arguments(command)
+    parser = parser_for(words[0] if words else "")
     try:
         parser.set_defaults(typed=shlex.join(["aqgate", *words]))  # for advice that gives a whole command
-        args = parser.parse_args(words)
+        args = parser.parse_once(words)
         with text_only():
-            return module.run(args) or 0
+            return _module(args.command).run(args) or 0
     except InputError as error:
         problem = str(error)
     except BrokenPipeError:  # as in `aqgate export | head`
@@ -74,3 +68,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     print(f"aqgate {words[0]}: {as_text(problem)}", file=sys.stderr)
     return 2
+
+
+def parser_for(chosen: str) -> CommandParser:
+    """It knows every command's name, and the options of the chosen one."""
+    parser = CommandParser(prog="aqgate", description="A gateway for low-cost air-quality sensors.")
+    parser.add_argument("--version", action="store_true", help="show the release's number")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+        if name == chosen:
+            _module(name).add_arguments(command)
+    return parser
+
+
+def _module(command: str) -> ModuleType:
+    return importlib.import_module(f"gateway.cli.{'import_' if command == 'import' else command}")

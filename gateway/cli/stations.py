@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 import time
 
 from firmware_bridge.errors import InputError
@@ -15,7 +14,6 @@ DAYS_DOWNLOADED = 14
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser._negative_number_matcher = re.compile(r"-\.?\d")  # so that -33.9,151.2 is no option
     parser.add_argument(
         "place",
         nargs="+",

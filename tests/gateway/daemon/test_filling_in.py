@@ -107,3 +107,14 @@ def test_only_a_new_stretch_of_the_past_counts_as_filled_in(tmp_path):
     assert not is_filled_by(past(10, AGE))  # the core takes these as they come
     assert is_filled_by(past(0, 2))
     assert is_filled_by(past(2, 10))  # a gap that is too old for the core
+
+
+def test_a_station_under_a_new_name_replaces_what_the_old_one_taught(tmp_path, monkeypatch):
+    monkeypatch.setattr(live_pipeline, "RELEARNING_SECONDS", 60)
+    wrong = scaled(REFERENCE, "pm25", 0.5, 0)
+    Gateway(tmp_path, **BESIDE).start().live(days(NODES, 0, AGE), wrong).stop()
+    renamed = {"nodes__a__beside": "anew", "stations__anew__url": "file:///anew.csv"}
+    gateway = Gateway(tmp_path, **BESIDE, **renamed).start().live(hour(0))
+    gateway.recorder.reference([value._replace(station="anew") for value in past()])
+    value = gateway.live(hour(1)).estimates("pm25")[-1]["value"]
+    assert value == pytest.approx(REFERENCE.fields["pm25"][0, 24 * AGE + 1], rel=0.1)
