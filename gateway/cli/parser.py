@@ -35,8 +35,9 @@ class CommandParser(argparse.ArgumentParser):
         first_values: dict[str, object] = {}
         for name in [name for name in vars(args) if name.startswith(_GIVEN_TO)]:
             for option, dest, value in vars(args).pop(name):
-                if first_values.setdefault(dest, value) != value:
+                if dest in first_values and first_values[dest] != value:
                     raise InputError(f"{option} is given twice, but takes one value; run the command once for each")
+                first_values[dest] = value
         return args
 
     def format_usage(self) -> str:

@@ -98,7 +98,8 @@ def _lines(text: str, keys: Collection[str] | None) -> Iterator[dict[str, str]]:
         raise ValueError("its header lacks AQSID, ValidDate or ValidTime")
     id_column = header.index("aqsid")
     for cells in lines:
-        if len(cells) == len(header) and (keys is None or site_key(cells[id_column]) in keys):
+        is_station = len(cells) == len(header) and cells[id_column].strip()
+        if is_station and (keys is None or site_key(cells[id_column]) in keys):
             yield dict(zip(header, map(str.strip, cells), strict=True))
 
 

@@ -13,10 +13,10 @@ from firmware_bridge.reference import ReferenceValue
 from firmware_bridge.times import DAY, HOUR, Duration, Period, Time, format_time
 from firmware_bridge.transports.address import Address
 from gateway.feeds.airnow import AirNowRow, BadAirNowFile, airnow_hour, hours_back, site_key
-from gateway.feeds.openaq import OpenAQ, length_of, values_of_hours
+from gateway.feeds.openaq import LEAST_ASKED, OpenAQ, length_of, values_of_hours
 
 MOST_AIRNOW_DAYS = 92  # about 2.3 GB
-MOST_OPENAQ_DAYS = 5 * 366
+MOST_OPENAQ_DAYS = 3 * 366
 GIVEN_UP_AFTER = 2 * 24  # hours at the period's end, none of which lists the station
 RETRY_SECONDS = (1, 5, 30)  # so that one hiccup does not cost hundreds of files
 
@@ -78,11 +78,14 @@ async def openaq_history(
     def progress_of_all(sensors_done: int, share: float) -> None:
         progress((sensors_done + share) / len(sensors))
 
+    async def values_of_sensor(sensors_done: int, sensor: str) -> list[ReferenceValue]:
+        asked = Period(min(period.start, period.end - LEAST_ASKED), period.end)
+        hours = await openaq.hours(sensor, asked, partial(progress_of_all, sensors_done))
+        return _back_to_back(values_of_hours(sensor, hours, covers or length_of(hours))) if hours else []
+
     values = []
     for done, sensor in enumerate(sensors):
-        hours = await openaq.hours(sensor, period, partial(progress_of_all, done))
-        if hours:
-            values += _back_to_back(values_of_hours(sensor, hours, covers or length_of(hours)))
+        values += [value for value in await values_of_sensor(done, sensor) if value.end > period.start]
     return StationHistory(values, "OpenAQ and the station's owner")
 
 

@@ -19,7 +19,7 @@ from firmware_bridge.means import COMPLETE_SHARE
 from firmware_bridge.reference import ReferenceValue
 from firmware_bridge.running_means import length_shown
 from firmware_bridge.tables.periods import period_named
-from firmware_bridge.times import HOUR, SECOND, Duration, Period, Time, format_time
+from firmware_bridge.times import HOUR, SECOND, WEEK, Duration, Period, Time, format_time
 from firmware_bridge.transports.http import Response
 from gateway.config.settings import Service
 from gateway.feeds.download import MIB, get_whole
@@ -31,6 +31,7 @@ LARGEST_PAGE = 4 * MIB
 TRIES = 4  # of a request that times out or meets the rate limit
 LONGEST_PAUSE_SECONDS = 3600.0  # its longer rate limit resets each hour
 LARGEST_RADIUS_KM = 25
+LEAST_ASKED = 2 * WEEK  # at first, so that the values can show whether they are running means
 
 
 class _Answered(BaseModel):

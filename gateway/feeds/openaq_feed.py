@@ -3,13 +3,12 @@
 import asyncio
 
 from firmware_bridge.reference import ReferenceValue
-from firmware_bridge.times import DAY, WEEK, Duration, Period, Time
+from firmware_bridge.times import DAY, Duration, Period, Time
 from gateway.feeds.feed import Feed
-from gateway.feeds.openaq import OpenAQ, gaps_first, length_of, values_of_hours
+from gateway.feeds.openaq import LEAST_ASKED, OpenAQ, gaps_first, length_of, values_of_hours
 
 POLL_SECONDS = 1800.0
 REVISED_WITHIN = 3 * DAY
-LEAST_HISTORY = 2 * WEEK  # for running means to show
 
 
 async def poll_openaq(feed: Feed, openaq: OpenAQ) -> None:
@@ -36,7 +35,7 @@ class _FollowedSensor:
 
     async def news(self) -> list[ReferenceValue]:
         now = self._feed.clock.now()
-        since = now - max(self._feed.history, LEAST_HISTORY)
+        since = now - max(self._feed.history, LEAST_ASKED)
         if self._asked_at is not None:
             since = max(since, min(self._asked_at, now) - REVISED_WITHIN)
         hours = await self._openaq.hours(self._number, Period(since, now))

@@ -60,6 +60,15 @@ def test_a_file_is_followed_through_its_changes(rig):
     assert len(feed.delivered) == 9  # only what changed came again
 
 
+def test_a_file_with_only_old_values_is_no_failure(rig):
+    answers = [(404, {}, b"")]
+    feed = follow(rig, f"http://{serve_http(rig, lambda _: answers[-1])}/hall.csv")
+    rig.until(lambda: feed.problems)
+    answers.append((200, {}, table({2001: 1, 2000: 2}).encode()))
+    rig.until(lambda: feed.problems[1:] == [""])
+    assert not feed.delivered
+
+
 def test_running_means_in_a_file_are_passed_on_as_days(rig):
     hourly = dust(30)[1].fields["pm25"][0]
     path = rig.folder / "hall.csv"

@@ -158,6 +158,14 @@ def test_airnows_history_is_a_reference_for_train(aqgate, airnow, tmp_path, monk
     assert (tmp_path / "models/a/pm25/manifest.json").exists()
 
 
+def test_a_short_download_of_true_hours_is_not_misled_by_their_label(aqgate, openaq):
+    _, reference = dust(30)
+    openaq.sensors[1] = openaq_hours(reference.time, reference.fields["pm25"][0], observed="24:00:00")
+    printed = aqgate("stations", "openaq://1", "--from", "2026-06-29", "--until", "2026-07-01", "--out", "-")
+    assert printed.out.splitlines()[1].startswith("2026-06-29T00:00:00Z,2026-06-29T01:00:00Z,")
+    assert "48 means over an hour" in printed.err
+
+
 def test_a_download_that_fails_leaves_no_file(aqgate, airnow, tmp_path, monkeypatch):
     monkeypatch.setattr(history, "RETRY_SECONDS", (0, 0))
     out = tmp_path / "out/city.csv"
