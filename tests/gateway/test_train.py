@@ -20,7 +20,8 @@ from tests.support.colocation import changed, days, dust, gas, write
 def train(aqgate, tmp_path):
     def run(*words, data=None, target="pm25", status=0):
         files = write(tmp_path, *(data or dust()))
-        return aqgate("train", *files, "--target", target, "--out", tmp_path / "out", *words, status=status)
+        usual = () if "--target" in words else ("--target", target)
+        return aqgate("train", *files, *usual, "--out", tmp_path / "out", *words, status=status)
 
     return run
 

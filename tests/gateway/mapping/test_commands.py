@@ -260,7 +260,10 @@ def test_predicting_imports_no_extra(city, train):
 )
 def test_bad_options_name_their_cause_and_write_nothing(city, aqgate, train, monkeypatch, words, cause):
     monkeypatch.chdir(city.folder)
-    usual = [*city.files(), *train(city), "--out", "out.csv"]
+    usual = city.files()
+    for option, value in (train(city), ("--out", "out.csv")):
+        if option not in words:
+            usual = [*usual, option, value]
     before = {path: path.read_bytes() for path in city.folder.iterdir()}
     assert cause in aqgate("map", "predict", *usual, *words, status=2).err
     assert {path: path.read_bytes() for path in city.folder.iterdir()} == before
