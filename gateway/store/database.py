@@ -59,6 +59,17 @@ class Database:
     def add_gaps(self, seqs: Iterable[int]) -> None:
         self.add(Message(seq, "", GAP, 0, "") for seq in seqs)
 
+    def delete_packed(self, until: int) -> None:
+        """All the rows up to that seq but each stream's last."""
+        is_kept = "seq > ? OR seq IN (SELECT last FROM streams)"
+        if self.last_row() - until > ROWS_AT_ONCE:
+            self.connection.execute(f"DELETE FROM messages WHERE seq <= ? AND NOT ({is_kept})", [until, until])
+            return
+        # Row by row, SQLite writes each page once more before freeing it. Emptying the table spares the card that.
+        kept = self.connection.execute(f"SELECT * FROM messages WHERE {is_kept}", [until]).fetchall()
+        self.connection.execute("DELETE FROM messages")
+        self.connection.executemany("INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?)", kept)
+
     def set_cursors(self, cursors: Iterable[Cursor]) -> None:
         schema.write_rows(self.connection, STREAMS, cursors)
 

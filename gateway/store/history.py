@@ -62,9 +62,7 @@ class PackedHistory:
         try:
             with self._connection:
                 schema.write_rows(self._connection, SEGMENTS, [segment] if messages else [])
-                self._connection.execute(
-                    "DELETE FROM messages WHERE seq <= ? AND seq NOT IN (SELECT last FROM streams)", [last]
-                )
+                self._database.delete_packed(last)
                 self._database.set_metadata({schema.PACKED: last})
         finally:
             self.recount()

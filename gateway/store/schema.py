@@ -150,7 +150,12 @@ def write_rows(database: sqlite3.Connection, table: TableSchema, rows: Iterable[
     if format_of(database) > 1:
         rows = ((*row, checksum(row)) for row in rows)
         width += 1
-    database.executemany(f"REPLACE INTO {table.name} VALUES ({', '.join('?' * width)})", rows)
+    values = f"INTO {table.name} VALUES ({', '.join('?' * width)})"
+    if table is METADATA:  # in place, since replacing it would write its index too, at each window
+        changes = "value = excluded.value" + (", checksum = excluded.checksum" if width > len(table.types) else "")
+        database.executemany(f"INSERT {values} ON CONFLICT DO UPDATE SET {changes}", rows)
+    else:
+        database.executemany(f"REPLACE {values}", rows)
 
 
 def read_metadata(database: sqlite3.Connection, name: str) -> Any:
