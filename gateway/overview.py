@@ -133,8 +133,7 @@ def _node_view(facts: GatewayFacts, name: str, now: Time) -> NodeView:
     own_ports = {port: state for port, state in ports.items() if name in (port, state.get("part_of"))}
     for port, state in own_ports.items():
         if state["problem"]:
-            words = "Nothing usable comes from it." if port == name else f"Its part “{port}” gives nothing usable."
-            node.visits.append(Problem(words, sentence(state["problem"])))
+            node.visits.append(_port_problem(name, port, state["problem"]))
     if not reading:
         return node
 
@@ -151,6 +150,14 @@ def _node_view(facts: GatewayFacts, name: str, now: Time) -> NodeView:
     if node.is_current:
         node.air = _air(node.values)
     return node
+
+
+def _port_problem(node: str, port: str, diagnosis: str) -> Problem:
+    """A diagnosis gives the cause, and after a semicolon what to do."""
+    if port != node:
+        return Problem(f"Its part “{port}” gives nothing usable.", sentence(diagnosis))
+    cause, _, advice = diagnosis.partition("; ")
+    return Problem(sentence(f"no data: {cause}"), sentence(advice))
 
 
 def _started(health: Health) -> Time:

@@ -64,4 +64,4 @@ def test_what_cannot_be_read_is_named_and_costs_only_itself(content):
 
 def test_another_gateways_words_reach_the_terminal_as_text():
     ports = {"kitchen": HEALTH["ports"]["kitchen"] | {"problem": "it said \x1b[2J"}}
-    assert "It said \\u001b[2J." in as_text(view_after(health=HEALTH | {"ports": ports}))
+    assert "it said \\u001b[2J." in as_text(view_after(health=HEALTH | {"ports": ports}))
