@@ -39,7 +39,7 @@ class History:
         self._terms = np.array([np.where(present, values, 0), present])  # [sum or count, node, window]
         open_sums = state.array(key.part("open"), 2).T
         self._carried = np.where(np.isnan(open_sums), 0, open_sums)
-        self.means = state.array(key.part("means"), keep)
+        self.means = state.array(key.part("means"), keep, dtype=np.float32)
         self._bin: Ints = np.zeros(len(time), np.intp)  # each window's, counted from the one that was open
         self.closed = 0
         if last_bin == first_bin:

@@ -47,10 +47,10 @@ class State:
     times: dict[StateKey, Floats] = field(default_factory=dict)  # arrays that hold Times
     marks: dict[StateKey, Time] = field(default_factory=dict)  # times that hold for all nodes
 
-    def array(self, key: StateKey, *shape: int) -> Floats:
+    def array(self, key: StateKey, *shape: int, dtype: type[np.floating] = np.float64) -> Floats:
         """The array [node, *shape] of that name, to be changed in place."""
         if key not in self.arrays or self.arrays[key].shape[1:] != shape:
-            self.arrays[key] = np.full((len(self.nodes), *shape), np.nan)
+            self.arrays[key] = np.full((len(self.nodes), *shape), np.nan, dtype)
         return self.arrays[key]
 
     def hold(self, key: StateKey, when: Mask, values: Floats | Ints | Mask) -> Held:

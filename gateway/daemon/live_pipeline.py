@@ -13,7 +13,6 @@ from firmware_bridge.flags import Cause, Flag
 from firmware_bridge.times import SECOND, Time
 from gateway.calibrations import node_log
 from gateway.calibrations.archive import BROUGHT_SUFFIXES, Archive
-from gateway.calibrations.node_archive import decode_corrections
 from gateway.calibrations.saved_learning import SNAPSHOT, read_snapshot
 from gateway.config.core_setup import profiles, switch_rules
 from gateway.config.settings import Settings
@@ -142,6 +141,8 @@ class LivePipeline:
         for node in self._settings.node_names if self._archive.folder.exists() else ():
             for path in filter(Path.exists, (self._archive.folder / f"{node}{suffix}" for suffix in BROUGHT_SUFFIXES)):
                 with trying(f"the online corrections that {node} brought are not taken in"):
+                    from gateway.calibrations.node_archive import decode_corrections  # seldom needed, and large
+
                     brought = decode_corrections(path.read_bytes(), self._archive)
                     path.unlink()
                     snapshot.repairs |= {key: repair for key, repair in brought.items() if key[0] == node}
