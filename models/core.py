@@ -8,7 +8,6 @@ for the daemon and for the commands alike.
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from firmware_bridge.block import Block, Floats, Ints, Mask
 from firmware_bridge.fields import TARGETS, senses
 from firmware_bridge.flags import Flag
 from firmware_bridge.reference import ReferenceValue
-from firmware_bridge.times import DAY, HOUR, Duration, Time
+from firmware_bridge.times import DAY, EVER, HOUR, Duration, Time
 from models.calibration.folder import Calibration
 from models.calibration.manifest import PREDICTION
 from models.calibration.registry import Registry
@@ -30,8 +29,8 @@ from models.indices import indices
 from models.inference import Candidate, candidates
 from models.outcome import Outcome
 from models.qc.checks import Checked, check
-from models.repair.refit.trial import RefitRequest
-from models.repair.repairer import Repairer
+from models.repair.refit.trial import Promotion, RefitRequest
+from models.repair.repairer import FIT_TIME, Repairer
 from models.repair.rules import RepairRules
 from models.snapshot.records import Snapshot
 from models.state import Owner, State, StateKey
@@ -65,10 +64,27 @@ class Core:
         self._heeded: object = None  # what the registry and the nodes were like when it last followed them
 
     def step(self, block: Block) -> Outcome:
+        return Outcome.joined(list(self.steps(block)))
+
+    def steps(self, block: Block) -> Iterator[Outcome]:
+        """The same piece by piece. Calibrations change only between pieces, so that is when to add a challenger."""
         newcomers = set(block.nodes).difference(self._state.nodes)
         if newcomers:
             self._state.set_nodes([*self._state.nodes, *sorted(newcomers)])
-        return Outcome.joined([self._step_piece(piece) for piece in self._pieces(block.for_nodes(self._state.nodes))])
+        rest = block.for_nodes(self._state.nodes)
+        while rest.time.size:
+            start = int(rest.time[0])
+            self._follow_log(start)
+            requests, promotions = self._repairer.begin_day(self._state, start)
+            end = self._next_change(rest)
+            if requests:
+                end = min(end, start + FIT_TIME)
+            yield self._step_piece(rest.between(start, end), requests, promotions)
+            rest = rest.between(end, EVER)
+
+    @property
+    def has_trial(self) -> bool:
+        return bool(self._repairer.on_trial)
 
     def add_reference(self, values: Iterable[ReferenceValue], delay: Duration = 0) -> None:
         """No value is used until `delay` after its end."""
@@ -89,17 +105,14 @@ class Core:
         self._repairer.reference = snapshot.reference
         self._heeded = None
 
-    def _pieces(self, block: Block) -> Iterator[Block]:
-        """Calibrations change only between pieces: at the log's entries, and at midnight while a trial can be on."""
-        edges = np.unique([0, *np.searchsorted(block.time, self._registry.log.times), len(block.time)])
-        for start, end in pairwise(edges):
-            rest = block.windows(slice(start, end))
-            self._follow_log(int(rest.time[0]))
-            while rest.time[0] // DAY < rest.time[-1] // DAY and self._repairer.has_daily_work(rest):
-                first_of_next_day = np.searchsorted(rest.time, (rest.time[0] // DAY + 1) * DAY)
-                yield rest.windows(slice(first_of_next_day))
-                rest = rest.windows(slice(first_of_next_day, None))
-            yield rest
+    def _next_change(self, block: Block) -> Time:
+        """The log's next entry, or the next midnight while repair has something to do then."""
+        start = int(block.time[0])
+        change = next((time for time in self._registry.log.times if time > start), EVER)
+        midnight = (start // DAY + 1) * DAY
+        if midnight <= block.time[-1] and self._repairer.has_daily_work(block):
+            return min(change, midnight)
+        return change
 
     def _follow_log(self, time: Time) -> None:
         heeded = bisect_right(self._registry.log.times, time), len(self._state.nodes), self._registry.version
@@ -109,9 +122,8 @@ class Core:
             forget_what_the_log_outdates(self._state, self._registry)
             self._repairer.follow_registry(self._state.nodes)
 
-    def _step_piece(self, raw: Block) -> Outcome:
+    def _step_piece(self, raw: Block, refit_requests: list[RefitRequest], promotions: list[Promotion]) -> Outcome:
         state = self._state
-        refit_requests, promotions = self._repairer.begin_day(state, int(raw.time[0]))
         block = replace(raw, time=self._never_back(raw.time), fields=raw.fields | self._constants(raw))
         line_ups = {
             target: candidates([self._registry.fallbacks[node, target] for node in state.nodes]) for target in TARGETS

@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from firmware_bridge.block import Block
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import FIELDS, TARGETS
@@ -21,7 +23,7 @@ from firmware_bridge.tables.sources import open_table
 from firmware_bridge.tables.spool import Spool
 from firmware_bridge.tables.survey import FileSurvey, survey
 from firmware_bridge.tables.windows import blocks
-from firmware_bridge.times import Duration, duration_text, format_time
+from firmware_bridge.times import EVER, Duration, duration_text, format_time
 
 MOST_NODES = 10_000
 _LONGEST_NAME = 200
@@ -48,7 +50,7 @@ class Reader:
         self._progress = progress
         self.options = options  # its role is settled by the first file
 
-    def blocks(self, window: Duration) -> Iterator[Block]:
+    def blocks(self, window: Duration, longest: Duration = EVER) -> Iterator[Block]:
         """Where the files leave something open, read them again with an answer, so as to find all such things."""
         options = self.options
         namesakes: Set[str] = set()
@@ -83,7 +85,7 @@ class Reader:
                     continue
                 self.options = attempt.options
                 self._say("\n".join([*remarks, *attempt.report]))
-                yield from attempt.blocks(window)
+                yield from attempt.blocks(window, longest)
                 return
         problems = problems or [InputError(remarks[-1])]
         raise all_at_once(problems, self.options) from problems[0]
@@ -132,7 +134,7 @@ class _Attempt:
         if not self.new_namesakes:
             self._summarise()
 
-    def blocks(self, window: Duration) -> Iterator[Block]:
+    def blocks(self, window: Duration, longest: Duration) -> Iterator[Block]:
         found = self._found
         nodes = self._chosen_nodes()
         cadences = found.cadences(len(self._nodes), self._periods)
@@ -140,8 +142,10 @@ class _Attempt:
         pm_sensors = {name: self._pm_sensors[number] for name, number in nodes.items() if number in self._pm_sensors}
         span = max(found.last.values()) - found.first + 1
         for block in blocks(self._spool, nodes, cadences, phases, window):
-            self._progress("working", (int(block.time[0]) - found.first) / span)
-            yield replace(block, pm_sensors=pm_sensors)
+            for start in np.unique(block.time // longest * longest).tolist():
+                piece = block.between(start, start + longest)
+                self._progress("working", (int(piece.time[0]) - found.first) / span)
+                yield replace(piece, pm_sensors=pm_sensors)
         self._progress("", 1)
 
     def _node_number(self, path: Path, name: str) -> int:

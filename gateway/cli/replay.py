@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from firmware_bridge.errors import InputError
-from firmware_bridge.times import parse_duration
+from firmware_bridge.times import EVER, parse_duration
 from gateway.cli import reading
 from gateway.cli.table import add_table_arguments, table_options
 from models.training.drift_paper.options import METHODS, PAPER_METHODS, TRIGGER_DISTANCE, TRIGGERS
@@ -39,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from gateway.offline.file_feed import LONGEST_BLOCK
     from gateway.offline.replay import replay
     from gateway.offline.results import write_results
     from gateway.offline.setup import FileSetup
@@ -48,7 +49,7 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("two of --out, --events and --metadata name the same file")
     setup = FileSetup(args.env_file, args.models, args.node_log)
     feed = _feed(args, args.repair or setup.settings.repair)
-    blocks = reading.node_files(args).blocks(setup.window)
+    blocks = reading.node_files(args).blocks(setup.window, longest=LONGEST_BLOCK if feed else EVER)
     outcomes = replay(setup, blocks, colocated=bool(feed and not feed.is_remote), feed=feed)
     inputs = [*args.nodes, *(args.reference or ()), *filter(None, [args.node_log, args.env_file])]
     write_results(outcomes, table_options(args), args.events, inputs)

@@ -9,7 +9,7 @@ import numpy as np
 from firmware_bridge.block import Block
 from firmware_bridge.errors import InputError
 from firmware_bridge.reference import ReferenceValue
-from firmware_bridge.times import DAY, EVER, Duration
+from firmware_bridge.times import DAY, EVER, WEEK, Duration
 from gateway.offline.inline_refits import InlineRefitter
 from gateway.pipeline import Pipeline
 from gateway.terminal import say
@@ -17,7 +17,11 @@ from models.calibration.registry import Registry
 from models.deployment import NodeProfile
 from models.outcome import Outcome
 from models.repair.online.hourly_log import OPEN_DAYS
+from models.repair.reference import by_the_hour
+from models.repair.repairer import may_refit
 from models.repair.rules import RepairRules
+
+LONGEST_BLOCK = 2 * WEEK  # repair is slow enough for the progress to stand still on longer ones
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,13 @@ class FileRepair:
         self._registry = registry
         self._stations = _station_names(feed.reference, registry)
         registry.station_names = set(self._stations)
+        parts = (feed.reference, *feed.other_parts)
+        self._targets = list(dict.fromkeys(target for part in parts for target in part.fields))
+        self._series = [
+            (name, by_the_hour(part.for_nodes([station])))
+            for part in parts
+            for station, name in zip(part.nodes, self._stations, strict=True)
+        ]
         self._is_placed_by_settings = any(profile.stations for profile in registry.settings.values())
         self._delivered_until = -EVER
         self._has_overlapped = False
@@ -75,22 +86,22 @@ class FileRepair:
         start = max(self._delivered_until, int(block.time[0]) - (OPEN_DAYS + 1) * DAY)
         self._delivered_until = max(start, int(block.time[-1]) + 1)
         pipeline.add_reference(self._values_between(start, self._delivered_until), self._feed.delay)
-        if self.refitter and pipeline.may_refit(block):
-            self.refitter.remember(block)
         for outcome in pipeline.feed(block):
+            if self.refitter and (pipeline.has_trial or may_refit(self._registry, self.rules, block, self._targets)):
+                self.refitter.remember(outcome.block)
             self._targets_at_stations.update(target for _, target in outcome.repair)
             yield outcome
 
     def warn_if_idle(self) -> None:
-        targets = [target for part in (self._feed.reference, *self._feed.other_parts) for target in part.fields]
         if not self._has_overlapped:
             say("warning: nothing was repaired: the nodes and the reference share no time")
-        elif self._targets_at_stations.isdisjoint(targets):
-            say(f"warning: nothing was repaired: no node at the station gives {', '.join(targets)} hourly or finer")
+        elif self._targets_at_stations.isdisjoint(self._targets):
+            targets = ", ".join(self._targets)
+            say(f"warning: nothing was repaired: no node at the station gives {targets} hourly or finer")
 
     def _values_between(self, start: int, end: int) -> Iterator[ReferenceValue]:
-        for part in (self._feed.reference, *self._feed.other_parts):
-            yield from values_of(part.between(start, end), self._stations)
+        for station, series in self._series:
+            yield from values_of(series.between(start, end), [station])
 
 
 def _station_names(reference: Block, registry: Registry) -> list[str]:

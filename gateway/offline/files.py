@@ -10,7 +10,7 @@ from firmware_bridge.tables.capture import is_capture
 from firmware_bridge.tables.options import ReadOptions, Role
 from firmware_bridge.tables.read import Reader
 from firmware_bridge.tables.references import ReferenceReader
-from firmware_bridge.times import MINUTE, Duration
+from firmware_bridge.times import EVER, MINUTE, Duration
 from gateway.terminal import say, show_progress
 
 
@@ -26,17 +26,17 @@ class NodeFiles:
         options = replace(self.options, role=role, only=tuple(only), needs_pollutant=True)
         return Reader(self.paths, options, say, show_progress)
 
-    def blocks(self, window: Duration = MINUTE, role: Role = "node") -> Iterator[Block]:
+    def blocks(self, window: Duration = MINUTE, role: Role = "node", longest: Duration = EVER) -> Iterator[Block]:
         """Stream the blocks in order of time. The role "corrected" keeps an export's corrected values."""
-        blocks = self._read(window, role)
+        blocks = self._read(window, role, longest)
         sensor = self.pm_sensor
         if not sensor:
             return blocks
         return (replace(block, pm_sensors=dict.fromkeys(block.nodes, sensor)) for block in blocks)
 
-    def _read(self, window: Duration, role: Role) -> Iterator[Block]:
+    def _read(self, window: Duration, role: Role, longest: Duration) -> Iterator[Block]:
         if not all(map(is_capture, self.paths)):
-            return Reader(self.paths, replace(self.options, role=role), say, show_progress).blocks(window)
+            return Reader(self.paths, replace(self.options, role=role), say, show_progress).blocks(window, longest)
         from gateway.config.environment import settings_of_file
         from gateway.offline.captures import play
 

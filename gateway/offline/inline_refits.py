@@ -23,7 +23,7 @@ class InlineRefitter:
         self._requests: list[RefitRequest] = []
 
     def remember(self, block: Block) -> None:
-        """Call it before the block goes through the pipeline."""
+        """Call it as each block comes out of the pipeline. A refit needs only what went before its request."""
         if self._method == "default":  # the paper's methods go back to the co-location
             self._past = [past for past in self._past if past.time[-1] > block.time[0] - LOOK_BACK - 2 * WEEK]
         self._past.append(block)

@@ -84,9 +84,7 @@ class _StationSeries:
         if day is None:
             return _EMPTY_DAY
         if day.table is None:
-            count = (~np.isnan(day.minutes)).sum(axis=1)
-            means = ratio(np.nansum(day.minutes, axis=1), count * (count >= LEAST_MINUTES))
-            day.table = np.array([means, np.ones(24), day.known_at])
+            day.table = np.array([_hourly_means(day.minutes), np.ones(24), day.known_at])
             for hour, value in day.long_values.items():
                 if self._adds_news(24 * number + hour, value.hours):
                     day.table[:, hour] = value
@@ -146,6 +144,29 @@ def _combined(stations: list[Observations]) -> Observations:
     used = ~np.isnan(ugm3) & (hours == shortest)
     length = np.where(used.any(axis=0), shortest, 1)
     return Observations(median(np.where(used, ugm3, nan)), length, (known_at * used).max(axis=0))
+
+
+def _hourly_means(minutes: Floats) -> Floats:
+    """From [hour, minute]."""
+    count = (~np.isnan(minutes)).sum(axis=1)
+    return ratio(np.nansum(minutes, axis=1), count * (count >= LEAST_MINUTES))
+
+
+def by_the_hour(station: Block) -> Block:
+    """One station's short values as the hourly means that they would become, which is far quicker than adding each."""
+    length = int(station.duration[0])
+    if length >= HOUR or length % MINUTE:
+        return station
+    minutes = station.time[:, None] // MINUTE + np.arange(length // MINUTE)
+    hours = np.unique(minutes // 60)
+    rows = hours.searchsorted(minutes // 60)
+    means = {}
+    for target, (ugm3,) in station.fields.items():
+        is_possible = (ugm3 >= POSSIBLE[0]) & (ugm3 <= POSSIBLE[1])
+        table = np.full((len(hours), 60), nan)
+        table[rows[is_possible], minutes[is_possible] % 60] = ugm3[is_possible, None]
+        means[target] = _hourly_means(table)[None]
+    return Block(station.nodes, hours * HOUR, np.array([HOUR]), np.ones((1, len(hours)), int), means)
 
 
 def beside_node(node: str, target: str, values: Iterable[ReferenceValue], stays: Sequence[Stay]) -> Block:

@@ -1,6 +1,6 @@
 """Repair as the core runs it, for all nodes: corrections for each block, and refits at each midnight."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
@@ -273,7 +273,7 @@ class Repairer:
         return calibration.id in ids
 
 
-def may_refit(registry: Registry, rules: RepairRules, block: Block, reference_targets: set[str]) -> bool:
+def may_refit(registry: Registry, rules: RepairRules, block: Block, reference_targets: Iterable[str]) -> bool:
     """Whether the policy would consider a refit for any of the block's nodes."""
     if not rules.refits:
         return False

@@ -11,8 +11,9 @@ from firmware_bridge.fields import UGM3_PER_PPB
 from firmware_bridge.means import coarsen, every
 from firmware_bridge.reference import ReferenceValue
 from firmware_bridge.times import DAY, EVER, HOUR, MINUTE
+from gateway.offline.file_feed import values_of
 from models.deployment import Move, Replacement, Stay
-from models.repair.reference import ReferenceHours
+from models.repair.reference import ReferenceHours, by_the_hour
 from models.repair.rules import RepairRules
 from models.snapshot.codec import decode, encode
 from models.state import State
@@ -93,6 +94,39 @@ def test_values_of_any_length_become_hours():
     stations.add(ReferenceValue("s", "no2", day(0) + a * MINUTE, day(0) + b * MINUTE, v) for a, b, v in pieces)
     means = stations.during(stay, "no2", day(0) // DAY, 1).ugm3
     np.testing.assert_array_equal(means[:4], [15, 20, np.nan, np.nan])
+
+
+@pytest.mark.parametrize("minutes", [1, 7, 15])
+def test_a_file_s_short_values_give_the_same_hours_as_a_feed_s(minutes):
+    reference = dust(2, minutes * MINUTE)[1]
+    values = reference.fields["pm25"]
+    spoilt = np.random.default_rng(0).choice([1, np.nan, -999], values.shape, p=[0.6, 0.2, 0.2])
+    reference = changed(reference, pm25=values * spoilt)
+    hours = []
+    for block in (reference, by_the_hour(reference)):
+        stations = ReferenceHours()
+        stations.add(values_of(block, ["s"]))
+        hours.append(stations.during([Stay(-EVER, EVER, ("s",))], "pm25", day(0) // DAY, 2).ugm3)
+    assert 10 < np.isfinite(hours[0]).sum() < 48
+    np.testing.assert_allclose(*hours)
+
+
+@pytest.mark.slow
+def test_a_refit_after_a_night_without_readings_is_tried_an_hour_later(tmp_path):
+    nodes, reference = gas(9)
+    nodes = nodes.windows(nodes.time % DAY >= 3 * HOUR)
+    whole = run(start(tmp_path, reference, rules=ON), nodes)
+    singly = run(start(tmp_path, reference, rules=ON), *(nodes.windows([i]) for i in range(len(nodes.time))))
+    assert np.isfinite(whole.value).any()
+    np.testing.assert_array_equal(whole.value, singly.value)
+
+
+def test_replay_s_progress_follows_the_repair(aqgate, tmp_path, monkeypatch):
+    shown = []
+    monkeypatch.setattr("gateway.offline.files.show_progress", lambda *progress: shown.append(progress))
+    aqgate("replay", *write(tmp_path, *dust(45)), "--repair", "light", "--out", tmp_path / "out.csv")
+    shares = [share for task, share in shown if task == "working"]
+    assert np.diff([*shares, 1]).max() < 1 / 3
 
 
 def test_a_node_that_speaks_every_five_minutes_is_corrected(tmp_path):
@@ -198,7 +232,7 @@ def test_a_daily_reference_from_local_midnight_yields_a_refit(tmp_path):
 
 
 def test_a_challenger_outlives_a_loss_of_the_monitors_state(tmp_path):
-    nodes, reference = gas(6)
+    nodes, reference = gas(9)
     replaying = start(tmp_path, reference, rules=ON)
     run(replaying, days(nodes, 0, 5))
     assert replaying.learnt("no2").trial.challenger
