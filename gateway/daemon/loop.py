@@ -65,7 +65,7 @@ class Daemon:
         self.recorder = Recorder(settings)
         self._presence = Presence(ports, self._started, self._length, self._former_ports())
         outbox = self.recorder.store.outbox
-        self._discovery = Discovery(settings, self.worker, self._presence.timeout_of)
+        self._discovery = Discovery(settings, self.worker, self._presence.longest_timeout)
         self.publisher = Publisher(settings, outbox, self.worker, self.recorder.latest, self._discovery)
         self._feed_problems: dict[str, str | None] = dict.fromkeys(settings.stations)
         self._events: list[Event] = []

@@ -42,6 +42,11 @@ class Pace:
             return self._least_timeout
         return max(self._least_timeout, first_patience(self._window))
 
+    @property
+    def longest_timeout(self) -> Duration:
+        """What the timeout can grow to, unless a steady port turns slow."""
+        return self.timeout if self.pause == 0 else max(self.timeout, round(PAUSES_TO_TIME_OUT * LONGEST_PAUSE))
+
     def heard(self, uptime: int) -> None:
         if self._last_heard is None:
             self._spell_began = uptime

@@ -36,7 +36,6 @@ class Presence:
     ) -> None:
         """`former` is the ports' health at the end of the last run, so that no slow one is taken for dead."""
         self.online = dict.fromkeys(ports, False)
-        self._ports = ports
         self._watched = []
         for node, group in ports.items():
             for port in group:
@@ -77,8 +76,12 @@ class Presence:
         """These nodes have a new reading."""
         self.online = self.online | dict.fromkeys(self._heard() & nodes, True)
 
-    def timeout_of(self, node: str) -> Duration:
-        return round(max(port.timeout_seconds for port in self._ports[node]) * SECOND)
+    def longest_timeout(self, node: str) -> Duration:
+        return max(
+            round(each.port.timeout_seconds * SECOND) if each.port.spec.is_timeout_fixed else each.pace.longest_timeout
+            for each in self._watched
+            if each.node == node
+        )
 
     def health(self) -> dict[str, PortHealth]:
         return {watched.port.spec.name: _health(watched) for watched in self._watched}

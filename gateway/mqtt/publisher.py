@@ -72,7 +72,7 @@ class Publisher:
         self._health: Health | None = None
         self._online = {""}  # nodes, and the gateway
         self._unsaid_online: set[str] = set()
-        self._latest_said: dict[str, int] = {}  # its seq, by node
+        self._latest_said: dict[str, Newest] = {}  # by node
         self._retained: dict[str, str] = {}  # by topic, to be said again on each connection
         self._answers: list[Acknowledgement] = []
         self._unanswered = 0
@@ -181,7 +181,7 @@ class Publisher:
             self.wake()
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._pump(connection))
-                tasks.create_task(self._discovery.serve(connection))
+                tasks.create_task(self._discovery.serve(connection, self._repeat_latest))
                 tasks.create_task(connection.until_lost())
         finally:
             self.connection = None
@@ -206,14 +206,19 @@ class Publisher:
             self._is_idle = not self._unanswered and not self._wake.is_set()
 
     def _say_latest(self, latest: list[Newest], connection: Connection) -> None:
-        for seq, reading, payload in latest:
-            node = reading["node"]
-            if node not in self._online and self._latest_said.get(node) == seq:  # it would look like news
+        for newest in latest:
+            node = newest.reading["node"]
+            said = self._latest_said.get(node)
+            if node not in self._online and said and said.seq == newest.seq:  # it would look like news
                 continue
-            self._latest_said[node] = seq
-            self._discovery.notice(reading)
+            self._latest_said[node] = newest
+            self._discovery.notice(newest.reading)
             # QoS 0 does not queue behind the backlog, and each new connection says it again anyway.
-            connection.publish(self.topic((node, "latest")), payload, retain=True)
+            connection.publish(self.topic((node, "latest")), newest.payload, retain=True)
+
+    def _repeat_latest(self, node: str) -> None:
+        if self.connection:
+            self._say_latest([self._latest_said[node]], self.connection)
 
     def _say_online(self, nodes: set[str]) -> None:
         self._unsaid_online -= nodes

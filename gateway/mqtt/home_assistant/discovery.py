@@ -32,11 +32,11 @@ log = logging.getLogger(__name__)
 
 
 class Discovery:
-    def __init__(self, settings: Settings, worker: Worker, timeout_of: Callable[[str], Duration]) -> None:
+    def __init__(self, settings: Settings, worker: Worker, longest_timeout: Callable[[str], Duration]) -> None:
         self.denied: list[str] = []  # topics
         self._settings = settings
         self._worker = worker
-        self._timeout_of = timeout_of
+        self._longest_timeout = longest_timeout
         self._gateway = DeviceKey(settings.home_assistant_prefix, settings.id)
         saved = load_devices(settings.state_dir)
         self._saved = saved or []
@@ -51,6 +51,7 @@ class Discovery:
                     self._want(key, device.parts)
         self._expiries: dict[str, int] = {}  # by node
         self._said: set[DeviceKey] = set()  # as it is now, on this connection
+        self._changed: set[str] = set()  # nodes whose entities are replaced, and so need their state again
         self._births: set[str] = set()  # prefixes under which Home Assistant has just started
         self._other_gateways: set[str] = set()  # former ids that are online
         self._has_work = asyncio.Event()
@@ -62,8 +63,9 @@ class Discovery:
             return
         former = self._wanted.get(key), self._expiries.get(key.node)
         self._want(key, parts_shown(reading))
-        self._expiries[key.node] = self._expiry_seconds(key.node)
-        if (self._wanted[key], self._expiries[key.node]) != former:
+        if (self._wanted[key], self._expiry_seconds(key.node)) != former:
+            if key in self._said:
+                self._changed.add(key.node)
             self._said.discard(key)
             self._has_work.set()
 
@@ -71,7 +73,7 @@ class Discovery:
         if self.denied:
             self._has_work.set()
 
-    async def serve(self, connection: Connection) -> None:
+    async def serve(self, connection: Connection, repeat_latest: Callable[[str], None]) -> None:
         """Run for as long as this connection lasts."""
         self._said.clear()
         await self._listen(connection)
@@ -80,7 +82,11 @@ class Discovery:
             births = self._births
             self._births = set()
             denied = await self._remove_ghosts(connection, births)
+            changed = self._changed
+            self._changed = set()
             self.denied = denied + await self._announce(connection)
+            for node in changed:
+                repeat_latest(node)
             if list(self._taken.values()) != self._saved:
                 self._saved = list(self._taken.values())
                 await self._worker(save_devices, self._settings.state_dir, self._saved)
@@ -111,12 +117,11 @@ class Discovery:
         return []
 
     def _expiry_seconds(self, node: str) -> int:
-        """Beyond the node's timeout. It moves by doubling, so that the jitter of a node's pace changes nothing."""
-        windows = self._settings.window_seconds
-        expiry = max(3 * windows, LEAST_EXPIRY_SECONDS)
-        while node and expiry * SECOND < self._timeout_of(node):
-            expiry *= 2
-        return expiry + 2 * windows
+        """A backstop beyond the node's status. It never shrinks in a run, since a change makes the entities expire."""
+        window = self._settings.window_seconds
+        timeout = self._longest_timeout(node) // SECOND if node else max(3 * window, LEAST_EXPIRY_SECONDS)
+        self._expiries[node] = max(self._expiries.get(node, 0), timeout + 2 * window)
+        return self._expiries[node]
 
     async def _listen(self, connection: Connection) -> None:
         connection.on_message = self._on_message

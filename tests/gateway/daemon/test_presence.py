@@ -76,3 +76,14 @@ def test_the_pace_is_remembered_across_a_restart():
     second = Watch(former=first.presence.health())
     assert second.run({590, 1190}, 1300) == [600]
     assert not second.events
+
+
+def test_a_slow_node_s_longest_timeout_never_moves():
+    """Home Assistant's expiry rests on it, and a change of that makes the entities unavailable."""
+    slow = Watch()
+    at_first = slow.presence.longest_timeout("a")
+    slow.run({10, 910, 1810}, 1900)
+    assert slow.presence.longest_timeout("a") == at_first >= slow.port.timeout_seconds * SECOND
+    steady = Watch()
+    steady.run(set(range(200)), 200)
+    assert steady.presence.longest_timeout("a") == 3 * MINUTE
