@@ -1,7 +1,9 @@
 """The daemon's CPU and memory through each transport, with simulated nodes that send one line a second."""
 
+import ctypes
 import json
 import time
+from typing import NamedTuple
 
 import psutil
 
@@ -12,6 +14,11 @@ from tests.support.radio import PROFILES, Radio
 WINDOW = 10  # seconds
 MEASURED_SECONDS = 2 * WINDOW  # whole windows, since samples are counted as each closes
 TEXT = json.dumps(LINE)
+
+
+class Cost(NamedTuple):
+    cpu_seconds: float  # a 1,000 lines
+    mib: float
 
 
 def serial(rig, names):
@@ -40,8 +47,10 @@ def http(rig, names):
 
 
 def cpu_seconds(process):
-    times = process.cpu_times()
-    return times.user + times.system
+    """By the kernel's clock for that process, since psutil's ticks are too coarse for five nodes."""
+    clock = ctypes.c_int()
+    ctypes.CDLL(None).clock_getcpuclockid(process.pid, ctypes.byref(clock))
+    return time.clock_gettime(clock.value)
 
 
 def cost(transport, nodes):
@@ -58,10 +67,17 @@ def cost(transport, nodes):
         time.sleep(MEASURED_SECONDS)
         cpu = cpu_seconds(process) - cpu_before
         samples = sum(map(rig.samples, names)) - samples_before
-        return f"{1000 * cpu / samples:13.2f} s{process.memory_info().rss / 2**20:5.0f} MiB"
+        return Cost(1000 * cpu / samples, process.memory_info().rss / 2**20)
 
 
 if __name__ == "__main__":
-    print(f"{'CPU a 1,000 lines':20}{'5 nodes':>24}{'50 nodes':>24}")
-    for transport in (serial, ble, mqtt, http):
-        print(f"{transport.__name__:20}{cost(transport, 5)}{cost(transport, 50)}", flush=True)
+    print("nodes  transport  CPU a 1,000 lines  over serial  memory")
+    for nodes in (5, 50):
+        of_serial = cost(serial, nodes)
+        for transport in (serial, ble, mqtt, http):
+            found = of_serial if transport is serial else cost(transport, nodes)
+            ratio = found.cpu_seconds / of_serial.cpu_seconds
+            print(
+                f"{nodes:5}  {transport.__name__:9}{found.cpu_seconds:17.3f} s{ratio:13.1f}{found.mib:4.0f} MiB",
+                flush=True,
+            )

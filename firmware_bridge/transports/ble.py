@@ -15,6 +15,7 @@ from bleak.backends.characteristic import BleakGATTCharacteristic
 from bleak.backends.device import BLEDevice
 from bleak.uuids import normalize_uuid_str
 
+from firmware_bridge.transports.ble_inbox import NotificationInbox
 from firmware_bridge.transports.port import Port
 
 SERIAL_SERVICES = {
@@ -29,6 +30,7 @@ SCAN_SECONDS = 5.0  # a node that is not seen in this time counts as out of rang
 CALL_SECONDS = 20.0  # the limit on any one call to BlueZ
 FIRST_RETRY_SECONDS = 0.2  # the delay doubles with each connection that gives no sample
 LAST_RETRY_SECONDS = 15.0
+SETTLING_SECONDS = 1.0  # a weak link tends to drop at once, and is then made again without delay
 
 
 class LinkError(Exception):
@@ -38,6 +40,7 @@ class LinkError(Exception):
 class BleLinks:
     def __init__(self) -> None:
         self._adapter = asyncio.Lock()
+        self._inbox = NotificationInbox()
         self._sought: dict[str, BLEDevice | None] = {}
         self._seconds_scanned = 0.0  # time spent waiting while others connect does not count against a node
 
@@ -58,14 +61,20 @@ class BleLinks:
         dropped = asyncio.Event()
         heard = asyncio.Event()
 
-        def notified(_: BleakGATTCharacteristic, data: bytearray) -> None:
+        def receive(data: bytes) -> None:
             heard.set()
-            port.received(bytes(data))
+            port.received(data)
 
-        async with self._connected(port.spec.address.host, dropped) as client:
-            async with asyncio.timeout(CALL_SECONDS):
-                await client.start_notify(_serial_characteristic(client, port.spec.characteristic), notified)
-            port.opened()
+        async with contextlib.AsyncExitStack() as stack:
+            with self._inbox.alert():
+                client = await stack.enter_async_context(self._connected(port.spec.address.host, dropped))
+                characteristic = _serial_characteristic(client, port.spec.characteristic)
+                async with asyncio.timeout(CALL_SECONDS):
+                    await stack.enter_async_context(self._inbox.collecting(characteristic, receive))
+                    await client.start_notify(characteristic, lambda _, data: receive(bytes(data)))
+                port.opened()
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(dropped.wait(), SETTLING_SECONDS)
             while True:
                 heard.clear()
                 with contextlib.suppress(TimeoutError):
@@ -82,7 +91,7 @@ class BleLinks:
                 await client.connect()
             yield client
         finally:  # also after a drop, or bleak leaks a descriptor
-            with contextlib.suppress(Exception):
+            with contextlib.suppress(Exception), self._inbox.alert():
                 await asyncio.wait_for(client.disconnect(), SCAN_SECONDS)
 
     async def _find(self, name: str) -> BLEDevice:

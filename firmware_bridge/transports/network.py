@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from functools import lru_cache
 from http import HTTPStatus
 
 from paho.mqtt.client import MQTTMessage, topic_matches_sub
@@ -10,6 +11,8 @@ from firmware_bridge.protocols.json_lines import LONGEST_LINE
 from firmware_bridge.transports.http import get
 from firmware_bridge.transports.mqtt import Broker, listen
 from firmware_bridge.transports.port import Port
+
+MOST_TOPICS = 4096  # whose ports are remembered
 
 
 def topic_filter(port: Port) -> str:
@@ -22,13 +25,16 @@ def topic_filter(port: Port) -> str:
 async def subscribe(broker: Broker, ports: list[Port]) -> None:
     """Serve all the nodes that publish to one broker, until cancelled."""
 
+    @lru_cache(MOST_TOPICS)
+    def ports_on(topic: str) -> list[Port]:
+        return [port for port in ports if topic_matches_sub(topic_filter(port), topic)]
+
     def on_message(message: MQTTMessage) -> None:
         if message.retain:  # the broker kept it from some earlier time
             return
-        for port in ports:
-            if topic_matches_sub(topic_filter(port), message.topic):
-                esphome = port.spec.format == "esphome"
-                port.received_message(_as_object(message) if esphome else bytes(message.payload))
+        for port in ports_on(message.topic):
+            esphome = port.spec.format == "esphome"
+            port.received_message(_as_object(message) if esphome else bytes(message.payload))
 
     def changed(failure: str) -> None:
         for port in ports:
@@ -37,11 +43,13 @@ async def subscribe(broker: Broker, ports: list[Port]) -> None:
             else:
                 port.opened()
 
-    await listen(broker, [topic_filter(port) for port in ports], on_message, changed)
+    await listen(broker, [topic_filter(port) for port in ports], on_message, changed, in_bulk=True)
 
 
 async def poll(port: Port) -> None:
     """Ask the node again and again, until cancelled."""
+    loop = asyncio.get_running_loop()
+    first_beat = loop.time()
     while True:
         try:
             response = await get(port.spec.address, LONGEST_LINE + 1)
@@ -53,7 +61,8 @@ async def poll(port: Port) -> None:
             if not port.is_open:
                 port.opened()
             port.received_message(response.body)
-        await asyncio.sleep(port.spec.poll_seconds)
+        # On the beat, so that one wake serves all nodes.
+        await asyncio.sleep(port.spec.poll_seconds - (loop.time() - first_beat) % port.spec.poll_seconds)
 
 
 def _as_object(message: MQTTMessage) -> bytes:

@@ -28,15 +28,24 @@ async def connect(broker: Broker) -> AsyncIterator[Connection]:
 
 
 async def listen(
-    broker: Broker, topics: list[str], on_message: Callable[[MQTTMessage], None], changed: Callable[[str], None]
+    broker: Broker,
+    topics: list[str],
+    on_message: Callable[[MQTTMessage], None],
+    changed: Callable[[str], None],
+    in_bulk: bool = False,
 ) -> None:
-    """Stay subscribed until cancelled. `changed` is told why the broker is lost, and "" when it is back."""
+    """Stay subscribed until cancelled. `changed` is told why the broker is lost, and "" when it is back.
+
+    `in_bulk` is for many small messages. They come at QoS 0, since a broker would wait for the late answers to QoS 1.
+    """
     while True:
         try:
             async with connect(broker) as connection:
                 connection.on_message = on_message
                 for topic in topics:
-                    connection.subscribe(topic)
+                    connection.subscribe(topic, qos=0 if in_bulk else 1)
+                if in_bulk:
+                    connection.read_in_bulk()
                 changed("")
                 await connection.until_lost()
         except BrokerError as error:

@@ -20,7 +20,13 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from firmware_bridge.transports.mqtt.broker import Broker, BrokerError, HungUpError, ProtocolRefusedError
-from firmware_bridge.transports.mqtt.packets import Splitter, disconnect_error, is_disconnect, publish_size
+from firmware_bridge.transports.mqtt.packets import (
+    Splitter,
+    disconnect_error,
+    is_disconnect,
+    plain_message,
+    publish_size,
+)
 from firmware_bridge.transports.threads import in_thread
 from firmware_bridge.transports.tls import trusting
 
@@ -28,6 +34,8 @@ CONNECT_SECONDS = 10.0
 LEAST_CONNACK_SECONDS = 1.5  # the wait for an answer to MQTT 5, which an old broker may never give
 MOST_UNANSWERED = 20  # unless the broker allows fewer
 READ_BYTES = 64 * 1024  # more than a TLS record, so that none stays unseen in the TLS layer
+REST_SECONDS = 0.25
+READS_BETWEEN_RESTS = 1000  # with more than that waiting, there is no time to rest
 # Reason codes of MQTT 5, into which paho also turns those of 3.1.1.
 _UNSUPPORTED_PROTOCOL = 132
 _LOGIN_REFUSED = (134, 135)  # bad user name or password; not authorised
@@ -103,10 +111,16 @@ class Connection:
     def fits(self, topic: str, payload: str) -> bool:
         return self.largest_packet is None or publish_size(topic, payload) <= self.largest_packet
 
-    def subscribe(self, topic: str, is_needed: bool = True) -> None:
+    def subscribe(self, topic: str, is_needed: bool = True, qos: int = 1) -> None:
         """If the broker denies one that is needed, the connection ends."""
         self._needs_subscriptions = is_needed
-        self._client.subscribe(topic, 1)
+        self._client.subscribe(topic, qos)
+
+    def read_in_bulk(self) -> None:
+        """Rest after each read, since waking for a message costs more than decoding it. Answers then come late too."""
+        sock = self._client.socket()
+        if self._descriptor >= 0:
+            self._loop.add_reader(self._descriptor, self._read_all_and_rest, cast(socket.socket, sock))
 
     @property
     def is_settled(self) -> bool:
@@ -175,19 +189,30 @@ class Connection:
             if sock := self._client.socket():
                 sock.close()
 
-    def _read(self, sock: socket.socket) -> None:
+    def _read_all_and_rest(self, sock: socket.socket) -> None:
+        for _ in range(READS_BETWEEN_RESTS):
+            size = self._read(sock)
+            if self._descriptor < 0 or size == READ_BYTES:
+                return
+            if not size:
+                self._loop.remove_reader(self._descriptor)
+                self._loop.call_later(REST_SECONDS, self.read_in_bulk)
+                return
+
+    def _read(self, sock: socket.socket) -> int:
+        """Returns how many bytes there were."""
         try:
             data = sock.recv(READ_BYTES)
         except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
-            return
+            return 0
         except ssl.SSLError as error:
             self._end(HungUpError(f"it ended the TLS session ({error.reason})"))
-            return
+            return 0
         except OSError:
             data = b""
         if not data:
             self._end(HungUpError("the connection was lost"))
-            return
+            return 0
         try:
             for packet in self._splitter.feed(data):
                 if self._descriptor < 0:
@@ -195,11 +220,15 @@ class Connection:
                 if is_disconnect(packet):
                     self._end(disconnect_error(packet))
                     break
+                if message := plain_message(packet, self.protocol == "5"):
+                    self.on_message(message)
+                    continue
                 self._client.incoming = io.BytesIO(packet)
                 self._client.loop_read()
         except Exception as error:  # paho raises all sorts at a malformed packet
             self._end(HungUpError(f"it does not speak MQTT ({type(error).__name__})"))
         self._send_held_back()
+        return len(data)
 
     def _send_held_back(self) -> None:
         """paho keeps to its own limit, and never looks at the broker's."""

@@ -1,8 +1,9 @@
-"""What paho leaves undone with MQTT's packets: a limit on their size, and the reason for a broker's disconnect."""
+"""What paho leaves undone with MQTT's packets: a limit on their size, a quick read, and a disconnect's reason."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 
+from paho.mqtt.client import MQTTMessage
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties, VariableByteIntegers
 from paho.mqtt.reasoncodes import ReasonCode
@@ -12,6 +13,7 @@ from firmware_bridge.transports.mqtt.broker import BrokerError, TakenOverError
 # Above a station's 1 MiB with the longest topic, so that whoever gets a cut message sees that it is too long.
 LONGEST_PACKET = 2**20 + 2**17
 _MOST_LENGTH_BYTES = 4
+_PLAIN_PUBLISH = 0x30  # a first byte: QoS 0, and not retained
 _TAKEN_OVER = 142
 _LONGEST_REASON = 200
 
@@ -47,6 +49,21 @@ def publish_size(topic: str, payload: str) -> int:
     topic_length, packet_id, properties = 2, 2, 1
     length = topic_length + len(topic.encode()) + packet_id + properties + len(payload.encode())
     return 1 + len(_encoded(length)) + length
+
+
+def plain_message(packet: bytes, is_mqtt5: bool) -> MQTTMessage | None:
+    """Read the commonest kind of message, which needs no answer, at a fraction of paho's cost. None for all else."""
+    if packet[0] != _PLAIN_PUBLISH:
+        return None
+    start, _ = _fixed_header(packet) or (0, 0)
+    topic_start = start + 2
+    topic_end = topic_start + int.from_bytes(packet[start:topic_start])
+    properties = b"\0" if is_mqtt5 else b""  # none of them
+    if topic_end == topic_start or topic_end > len(packet) or not packet.startswith(properties, topic_end):
+        return None
+    message = MQTTMessage(topic=packet[topic_start:topic_end])
+    message.payload = packet[topic_end + len(properties) :]
+    return message
 
 
 def is_disconnect(packet: bytes) -> bool:
