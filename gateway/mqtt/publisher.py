@@ -195,12 +195,13 @@ class Publisher:
             has_room = not connection.is_congested
             vouched_for = self._unsaid_online.copy() if has_room else set()
             batch = await self._worker(self._exchange, answers, connection, has_room)
-            self._say_latest(batch.latest, connection)
-            self._say_online(vouched_for & self._unsaid_online)
             self._unanswered += len(batch.queued)
             for message in batch.queued:
                 answered = partial(self._answered, message)
                 connection.publish(self.topic(message.stream), self._payload(message), answered=answered)
+            # After the queues: a broker that hangs up at a denial gets that answer out only if no other is ahead of it.
+            self._say_latest(batch.latest, connection)
+            self._say_online(vouched_for & self._unsaid_online)
             if batch.has_more:
                 self.wake()
             self._is_idle = not self._unanswered and not self._wake.is_set()
