@@ -5,9 +5,8 @@ silent, which is flagged. The readings themselves are never changed.
 """
 
 import sqlite3
-from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
@@ -34,7 +33,7 @@ class _LastValue:
 
     reading: Reading
     time: Time
-    gaps: deque[Duration] = field(default_factory=lambda: deque(maxlen=GAPS_REMEMBERED))
+    gaps: tuple[Duration, ...] = ()
 
     def interval(self, window: Duration) -> Duration:
         """Short gaps come from a message that straddles two windows, and the longest may be an outage."""
@@ -90,7 +89,7 @@ class _NodeValues:
                 self._last[name] = _LastValue(self.newest, time)
                 continue
             if 0 < time - last.time <= max(LONGEST_PAUSE, window):
-                last.gaps.append(time - last.time)
+                last.gaps = (*last.gaps, time - last.time)[-GAPS_REMEMBERED:]
             last.reading = self.newest
             last.time = time
 
