@@ -18,13 +18,13 @@ from tests.support.rig import AIR
 STATIONS = 5
 
 
-def simulate(folder, nodes, days):
-    """Minute rows of nodes in one air, hourly stations, and where they stand."""
+def simulate(folder, nodes, days, step=MINUTE):
+    """Rows of nodes in one air, hourly stations, and where they stand."""
     noise, names = np.random.default_rng(1), [f"n{number}" for number in range(nodes)]
     with (folder / "nodes.csv").open("w") as out:
         write_header(out, ["node", "pm25_cf1", "temp_c", "rh_pct"])
         for day in range(days):
-            minutes = np.repeat(np.arange(START + day * DAY, START + (day + 1) * DAY, MINUTE), nodes)
+            minutes = np.repeat(np.arange(START + day * DAY, START + (day + 1) * DAY, step), nodes)
             seen, node = air.plantower(air.weather_and_pollution(minutes), noise), np.arange(len(minutes)) % nodes
             write_rows(
                 out,
@@ -76,6 +76,26 @@ def on_files(nodes, days):
             yield name, measure(rig.folder, line)
 
 
+def cpu_seconds(folder, line):
+    printed = subprocess.check_output([sys.executable, "-c", MEASURE, "aqgate", *line.split()], cwd=folder)
+    return float(printed.split()[-2])
+
+
+def cost_of_repair(nodes=3, days=270):
+    """The CPU time of `replay --reference` over that of a plain replay. The target, with `--models`, is 5."""
+    print(f"\nRepair in replay, {nodes} hourly nodes for {days} days")
+    with rig_of(0) as rig:
+        simulate(rig.folder, nodes, days, HOUR)
+        until = format_time(START + 28 * DAY)
+        measure(rig.folder, f"train nodes.csv --reference reference.csv --target pm25 --until {until} --out trained")
+        for name, models in (("trained", "--models trained"), ("stock", "")):
+            line = f"replay nodes.csv {models} --out /dev/null"
+            plain = cpu_seconds(rig.folder, line)
+            for place, option in (("beside", ""), ("nearby", "--remote")):
+                repaired = cpu_seconds(rig.folder, f"{line} --reference reference.csv {option}")
+                print(f"{f'{name}, station {place}':28}{repaired / plain:6.1f} times a plain replay", flush=True)
+
+
 def on_a_store(nodes, days):
     with rig_of(nodes) as rig:
         fill(rig, days)
@@ -110,5 +130,6 @@ if __name__ == "__main__":
     parser.add_argument("--days", type=int, default=365)
     parser.add_argument("--store-days", type=int, default=30)
     options = parser.parse_args()
+    cost_of_repair()
     compare("On a store", on_a_store, (5, 3), (50, options.store_days))
     compare("On files", on_files, (5, 14), (50, options.days))
