@@ -28,8 +28,8 @@ def train(models, noise):
     time = np.arange(0, 4 * DAY, MINUTE)
     truth = air.weather_and_pollution(time)
     for target, sensor in (("pm25", air.plantower), ("no2", air.nucleo)):
-        reference = air.colocation("reference", {target: truth[target] * noise.normal(1, 0.2, len(time))}, time)
-        fit(air.colocation("trained", sensor(truth, noise), time), reference, target)["trained"].save(
+        reference = air.as_block("reference", {target: truth[target] * noise.normal(1, 0.2, len(time))}, time)
+        fit(air.as_block("trained", sensor(truth, noise), time), reference, target)["trained"].save(
             models / "trained" / target
         )
 

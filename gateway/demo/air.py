@@ -3,9 +3,11 @@
 import numpy as np
 
 from firmware_bridge.block import Block, Floats, Ints
-from firmware_bridge.times import DAY, HOUR, MINUTE
+from firmware_bridge.times import DAY, HOUR
 
-SMOKE_PM25, SMOKE_NO2 = 450.0, 320.0  # µg/m³ added at its thickest
+# µg/m³ that the smoke adds at its thickest.
+SMOKE_PM25 = 450.0
+SMOKE_NO2 = 320.0
 
 
 def weather_and_pollution(time: Ints, smoke: Floats | float = 0.0) -> dict[str, Floats]:
@@ -29,7 +31,8 @@ def plantower(air: dict[str, Floats], noise: np.random.Generator) -> dict[str, F
 
 def nucleo(air: dict[str, Floats], noise: np.random.Generator) -> dict[str, Floats]:
     """An electrochemical cell, both of whose electrodes follow the temperature."""
-    warmth, (working, auxiliary) = air["temp_c"] - 16, noise.normal(0, 0.3, (2, len(air["no2"])))
+    warmth = air["temp_c"] - 16
+    working, auxiliary = noise.normal(0, 0.3, (2, len(air["no2"])))
     return {
         "no2_we_mv": 228 + 0.14 * air["no2"] + 0.5 * warmth + 0.01 * warmth**2 + working,
         "no2_ae_mv": 224 + 0.3 * warmth + auxiliary,
@@ -44,6 +47,6 @@ def smoke_share(minutes_in: float, begins: float, ends: float) -> float:
     return float(thickness * np.exp(-max(minutes_in - ends, 0) / 5))
 
 
-def colocation(node: str, fields: dict[str, Floats], time: Ints) -> Block:
+def as_block(node: str, fields: dict[str, Floats], time: Ints) -> Block:
     values = {name: series[None] for name, series in fields.items()}
-    return Block((node,), time, np.array([MINUTE]), np.ones((1, len(time)), int), values)
+    return Block((node,), time, np.diff(time[:2]), np.ones((1, len(time)), int), values)

@@ -23,12 +23,16 @@ from gateway.config.nodes import broker_at
 from gateway.daemon import systemd
 from gateway.daemon.clock import Clock, FastClock
 from gateway.daemon.loop import Daemon
-from gateway.demo import air, broker
+from gateway.demo import air, broker, self_calibration
 from models.training.fit import fit
 from models.training.options import TrainOptions
 
 SPEED = 500
-SMOKE_BEGINS, SMOKE_ENDS, STORY_ENDS, REPEATS_AFTER = 30, 90, 150, 600  # minutes
+# In minutes from the start.
+SMOKE_BEGINS = 30
+SMOKE_ENDS = 90
+STORY_ENDS = 150
+REPEATS_AFTER = 600
 ROW_EVERY = 10 * MINUTE
 NODES = {"kitchen": ("pm25", air.plantower), "nucleo": ("no2", air.nucleo)}
 
@@ -36,9 +40,10 @@ NODES = {"kitchen": ("pm25", air.plantower), "nucleo": ("no2", air.nucleo)}
 def show(folder: Path, web_port: int, stay: bool) -> None:
     print("aqgate demo. ALL DATA HERE IS SIMULATED; the daemon, the serial ports and the broker are real.")
     start = Clock().now() // HOUR * HOUR
-    _train(folder / "models", start)
-    ports = {node: PseudoPort(folder / node) for node in NODES}
-    broker_port, web_port = _free_port(0), _free_port(web_port)
+    ports = {node: PseudoPort(folder / node) for node in (*NODES, self_calibration.NODE)}
+    station_file = folder / "station.csv"
+    broker_port = _free_port(0)
+    web_port = _free_port(web_port)
     variables = {
         "ID": "demo-simulated",
         "STATE_DIR": str(folder),
@@ -46,10 +51,14 @@ def show(folder: Path, web_port: int, stay: bool) -> None:
         "MQTT_PROTOCOL": "3.1.1",
         "WEB_ADDRESS": f"127.0.0.1:{web_port}",
         "NODES__KITCHEN__FORMAT": "pms5003t",
+        f"NODES__{self_calibration.NODE}__NEAR": self_calibration.STATION,
+        f"STATIONS__{self_calibration.STATION}__URL": station_file.as_uri(),
         **{f"NODES__{node}__URL": port.url for node, port in ports.items()},
     }
     settings = parse_settings({f"AQGATE_{name}": value for name, value in variables.items()})
     systemd.start_logging("error")
+    self_calibration.live_the_past_days(settings, station_file, start)
+    _train(folder / "models", start)
     threading.Thread(target=lambda: asyncio.run(broker.serve(broker_port)), daemon=True).start()
     print(f"Web page: http://127.0.0.1:{web_port}/   MQTT: {settings.mqtt_url}, topics aqgate/#")
     print(f"Time runs {SPEED} times too fast. Smoke comes at minute {SMOKE_BEGINS} and goes at {SMOKE_ENDS}.\n")
@@ -71,12 +80,13 @@ def show(folder: Path, web_port: int, stay: bool) -> None:
 
 
 def _train(models: Path, start: int) -> None:
-    print("Training a Bayesian line and a Bayesian network on four simulated days of clean air...", flush=True)
+    print("\n2. Two nodes, trained on four days of clean air with a Bayesian line and network, meet smoke.", flush=True)
     time = np.arange(start - 4 * DAY, start, MINUTE)
-    truth, noise = air.weather_and_pollution(time), np.random.default_rng(0)
+    truth = air.weather_and_pollution(time)
+    noise = np.random.default_rng(0)
     for node, (target, sensor) in NODES.items():
-        reference = air.colocation("reference", {target: truth[target] * noise.normal(1, 0.2, len(time))}, time)
-        fitted = fit(air.colocation(node, sensor(truth, noise), time), reference, target, TrainOptions("blr", "bnn"))
+        reference = air.as_block("reference", {target: truth[target] * noise.normal(1, 0.2, len(time))}, time)
+        fitted = fit(air.as_block(node, sensor(truth, noise), time), reference, target, TrainOptions("blr", "bnn"))
         fitted[node].save(models / node / target)
 
 
@@ -90,6 +100,8 @@ async def _speak(ports: dict[str, PseudoPort], clock: Clock, start: int) -> None
         )
         ports["kitchen"].write(plantower.encode("pms5003t", frame | {"pm25_atm": frame["pm25_cf1"] / 1.2}))
         ports["nucleo"].send({name: round(value, 2) for name, value in line.items()})
+        worn = self_calibration.worn_sensor(now, noise)
+        ports[self_calibration.NODE].send({name: round(float(value[0]), 2) for name, value in worn.items()})
 
 
 def _air_at(time: int, start: int) -> dict[str, Any]:
@@ -99,7 +111,9 @@ def _air_at(time: int, start: int) -> dict[str, Any]:
 
 class _Narrator:
     def __init__(self, start: int, on_end: Callable[[], None]) -> None:
-        self._start, self._on_end, self._has_ended = start, on_end, False
+        self._start = start
+        self._on_end = on_end
+        self._has_ended = False
         self._last: dict[str, tuple[object, ...]] = {}
         print("minute  node             true  white  black served  90 % interval   by     drift")
 
@@ -109,6 +123,8 @@ class _Narrator:
             return
         content = json.loads(message.payload)
         time, node = parse_time(content["time"]), content["node"]
+        if node == self_calibration.NODE:  # its story has been told; the page goes on showing it
+            return
         minute = (time - self._start) // MINUTE
         if kind == "event":
             text = f"event from {node}: {content['state']}. {content['message']}"
@@ -123,13 +139,17 @@ class _Narrator:
     def _row(self, minute: int, time: int, reading: dict[str, Any]) -> None:
         node = reading["node"]
         target = NODES[node][0]
-        e = reading[target]
-        if self._last.get(node) != (summary := (time // ROW_EVERY, e["by"], e["drift"])):
-            self._last[node] = summary
-            true = _air_at(time + MINUTE // 2, self._start)[target][0]
-            figures = " ".join(f"{number:6.1f}" for number in (true, e["white"], e["black"], e["value"]))
-            name, interval = {"pm25": "PM2.5", "no2": "NO₂"}[target], f"{e['low']} to {e['high']}"
-            print(f"{minute:6}  {node:8} {name:5} {figures}  {interval:15} {e['by']}  {e['drift']}", flush=True)
+        estimate = reading[target]
+        state = f"{estimate['by']}  {estimate['drift']}"
+        if self._last.get(node) == (time // ROW_EVERY, state):
+            return
+        self._last[node] = time // ROW_EVERY, state
+        true = _air_at(time + MINUTE // 2, self._start)[target][0]
+        numbers = true, estimate["white"], estimate["black"], estimate["value"]
+        figures = " ".join(f"{number:6.1f}" for number in numbers)
+        name = {"pm25": "PM2.5", "no2": "NO₂"}[target]
+        interval = f"{estimate['low']} to {estimate['high']}"
+        print(f"{minute:6}  {node:8} {name:5} {figures}  {interval:15} {state}", flush=True)
 
 
 def _free_port(wish: int) -> int:

@@ -61,6 +61,10 @@ def test_the_demo_tells_its_story_and_serves_the_page(rig):
             assert kitchen["air"]["word"] == "extremely poor"
     assert demo.wait() == 0
     assert "SIMULATED" in lines[0]
+    stock, nearby = (
+        [float(line.split()[3]) for line in lines if line.endswith(f" {basis}\n")] for basis in ("stock", "nearby")
+    )
+    assert nearby[-1] < stock[0] / 3
     for name in ("PM2.5", "NO₂"):
         story = "".join(" ".join(line.split()[-2:]) + ";" for line in lines if f" {name} " in line)
         assert re.fullmatch("(black ok;)+(white watch;)+(white drifted;)+(black ok;)+", story)
