@@ -23,7 +23,7 @@ lint: .venv/dev
 	$(BIN)/mypy
 
 benchmarks: .venv/dev
-	set -e; for script in $(filter-out benchmarks/colocations.py,$(wildcard benchmarks/*.py)); do \
+	set -e; for script in $(filter-out benchmarks/colocations.py benchmarks/public_data.py benchmarks/plain_gateway.py,$(wildcard benchmarks/*.py)); do \
 		echo "== $$script"; PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m benchmarks.$$(basename $$script .py); done
 
 $(BIN)/pip:

@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from benchmarks.colocations import DATA, show
+from benchmarks.colocations import show
+from benchmarks.public_data import DATA
 from models.calibration.folder import Calibration
 
 CASES = {

@@ -4,24 +4,18 @@ import argparse
 import contextlib
 import io
 import json
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.public_data import DATA
 from firmware_bridge.block import join
 from firmware_bridge.means import coarsen
 from firmware_bridge.times import HOUR
 from gateway.cli import reading
 from models.calibration.registry import Registry
 from models.core import Core
-
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-if not DATA.is_dir():
-    sys.exit("the public data sets are not in ../shared/data")
-
 
 SITES = sorted(path.name for path in (DATA / "sites").iterdir())
 

@@ -1,6 +1,6 @@
 """What the daemon costs on simulated nodes: start-up, delay, writes, memory over a year, draining, and the web page.
 
-CPU and memory beside a plain script are measured by ../shared/tools/load.py.
+CPU and memory beside a plain script are measured by load.py.
 """
 
 import json

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from benchmarks.colocations import DATA, read, show
+from benchmarks.colocations import read, show
+from benchmarks.public_data import DATA
 from firmware_bridge.block import join
 from firmware_bridge.fields import senses
 from firmware_bridge.means import coarsen

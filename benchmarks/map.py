@@ -16,10 +16,11 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter
 
+from benchmarks.public_data import DATA
 from gateway.mapping.scores import as_text
 from models.mapping.evaluate import MapScore
 
-KRAKOW = Path(__file__).resolve().parents[2] / "shared/data/network/krakow"
+KRAKOW = DATA / "network/krakow"
 WITHOUT_STATIONS = [KRAKOW / "nodes.csv.gz", "--locations", KRAKOW / "locations.csv"]
 INPUTS = [*WITHOUT_STATIONS, "--reference", KRAKOW / "reference.csv"]
 MOST_OF_NEAREST = 0.62  # the target for the default's MSLE, as a share of the nearest station's

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from benchmarks.colocations import DATA, read, show
+from benchmarks.colocations import read, show
+from benchmarks.public_data import DATA
 from firmware_bridge.block import Block
 from firmware_bridge.fields import senses
 from firmware_bridge.means import coarsen

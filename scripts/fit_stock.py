@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import least_squares, minimize
 
-from benchmarks.colocations import DATA, SITES, spec_of
+from benchmarks.colocations import SITES, spec_of
+from benchmarks.public_data import DATA
 from firmware_bridge.fields import UGM3_PER_PPB, auxiliary
 from models.calibration.folder import Calibration, sha256
 from models.calibration.manifest import PREDICTION, Box, Input, KeyInput, Manifest

@@ -1,4 +1,4 @@
-"""The stock curve of each kind of particle sensor, as a piece of a graph. docs/accuracy.md says how good each is."""
+"""The stock curve of each kind of particle sensor, as a piece of a graph. docs/figures.md says how good each is."""
 
 from collections.abc import Callable
 from functools import partial
