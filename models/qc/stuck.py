@@ -12,6 +12,7 @@ from models.history import History
 # A pinned sensor still wobbles, so the flag stays until the signal has moved by this many tolerances.
 ABSOLUTE_TOLERANCES_TO_CLEAR = 2
 RELATIVE_TOLERANCES_TO_CLEAR = 20
+HOURS_A_GAP = 10  # a rule allows one missing hour in so many, or a daily gap would hide a stuck sensor
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,9 @@ def stuck(kind: str, hours: History, values: Floats) -> Mask:
 def _flat_level(hours: History, rule: Flatness) -> Floats:
     """The signal's level where the closed hours were flat, else NaN. The current window is the rule's last hour."""
     runs = sliding_window_view(hours.recent(rule.hours - 1), rule.hours - 1, axis=1)
-    low = runs.min(axis=2)
-    high = runs.max(axis=2)
-    is_flat = (high - low <= rule.absolute + rule.relative * high) & (low >= rule.from_level)
+    low = np.fmin.reduce(runs, axis=2)
+    high = np.fmax.reduce(runs, axis=2)
+    missing = np.isnan(runs)
+    is_heard = ~missing[:, :, 0] & (missing.sum(axis=2) <= rule.hours // HOURS_A_GAP)
+    is_flat = is_heard & (high - low <= rule.absolute + rule.relative * high) & (low >= rule.from_level)
     return np.where(is_flat, (low + high) / 2, np.nan)

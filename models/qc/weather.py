@@ -14,7 +14,8 @@ DEAD_HUMIDITY = 0.5  # %; desert afternoons stay above 1
 HOTTEST_HOUSING = 65.0  # °C; a closed box in desert sun comes near it
 # °F is 1.8 °C + 32. A jump counts if it lands this near to that, and is too large for weather.
 FAHRENHEIT_TOLERANCE = 7.0
-LEAST_JUMP = 15.0
+LEAST_JUMP = 25.0  # a foehn wind can bring 20
+LEAST_JUMP_BACK = 15.0
 LONGEST_SILENCE = 3 * HOUR  # after a longer one, weather can have made any jump
 
 
@@ -32,4 +33,4 @@ def _turned_to_fahrenheit(state: State, field: str, block: Block, values: Floats
     rise = values - previous
     as_fahrenheit = 1.8 * previous + 32
     turns = (rise > LEAST_JUMP) & (np.abs(values - as_fahrenheit) < FAHRENHEIT_TOLERANCE) & (silence <= LONGEST_SILENCE)
-    return state.latch(key, turns, rise < -LEAST_JUMP) & present
+    return state.latch(key, turns, rise < -LEAST_JUMP_BACK) & present

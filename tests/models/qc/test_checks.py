@@ -95,3 +95,13 @@ def test_a_dead_hygrometer_and_a_thermometer_in_fahrenheit_are_set_aside():
         assert outcome.flags[f"fault_implausible:{field}"][0].tolist() == is_later.tolist()
     without = outcome_of(block_of(pm25_atm=wavy(20))).estimates["pm25"]
     assert outcome.estimates["pm25"].value[0, 10:].tolist() == without.value[0, 10:].tolist()
+
+
+def test_a_foehn_wind_is_not_fahrenheit():
+    assert not outcome_of(block_of(HOUR, temp_c=[-2.1, -9.3, -17.1, 3.1, 6.4, 5.2])).flags
+
+
+def test_a_gap_every_day_does_not_hide_a_stuck_cell():
+    signal = np.array([*wavy(100, 290), *[512.0] * 72])
+    signal[np.arange(len(signal)) % 24 < 2] = np.nan
+    assert outcome_of(block_of(HOUR, no2_we_mv=signal)).flags["fault_stuck:no2_we_mv"][0, -1]
