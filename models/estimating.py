@@ -25,7 +25,7 @@ from models.switch import SwitchRules, switch
 DOUBT_WIDENS = 1.5
 # At the top of its range a sensor says little more than that the air is very bad, and no curve has been tried there.
 LEAST_SHARE_WHEN_SATURATED = 0.4  # of the raw value
-MOST_TIMES_WHEN_SATURATED = 3.0
+MOST_TIMES_WHEN_SATURATED = 5.0  # of the value; smoke chambers have shown about that much
 
 
 @dataclass(frozen=True)

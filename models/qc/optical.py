@@ -2,9 +2,10 @@
 
 from firmware_bridge.block import Floats, Mask
 
-# Plantowers top out from 1,600 µg/m³ at CF=1, which is two thirds of that on the atmospheric channel.
-SATURATION = 1600.0
-ATMOSPHERIC_SATURATION = 1060.0
+# A Plantower's data sheet promises a range of 1,000 µg/m³, and some units flatten out just above it. That is on the
+# atmospheric channel, which reads two thirds of CF=1 there.
+SATURATION = 1500.0
+ATMOSPHERIC_SATURATION = 1000.0
 SDS011_CEILING = 999.9
 FOG_RH = 95.0
 

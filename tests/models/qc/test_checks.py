@@ -20,7 +20,7 @@ def test_a_stuck_secondary_input_is_set_aside_and_a_stuck_sensor_is_only_flagged
 
 def test_clean_air_is_no_fault_until_it_lasts_a_week_and_saturation_is_a_flagged_value():
     assert np.flatnonzero(outcome_of(block_of(HOUR, pm25_atm=[0] * 200)).flags["fault_stuck:pm25_atm"])[0] == 167
-    outcome = outcome_of(block_of(pm25_cf1=[1500, 2400, -5], temp_c=[20, 6553.5, 20]))
+    outcome = outcome_of(block_of(pm25_cf1=[1400, 2400, -5], temp_c=[20, 6553.5, 20]))
     assert outcome.flags["saturated:pm25_cf1"][0].tolist() == [False, True, False]
     assert outcome.estimates["pm25"].value[0, 1] > 3000
     assert np.isnan(outcome.estimates["pm25"].value[0, 2])
