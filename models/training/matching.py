@@ -16,7 +16,7 @@ from models.calibration.manifest import Box, Input, Manifest
 from models.evaluation import metrics
 from models.inference import aged_share
 from models.training.data.borrowing import Rescaling, rescaling_between
-from models.training.data.table import Examples
+from models.training.data.table import WEATHER, Examples
 from models.training.onnx.graph import Graph
 
 LEAST_CORRELATION = 0.7  # two sensors of one kind are about equally noisy, so matching their spreads has no bias
@@ -29,8 +29,7 @@ def matched(golden: Calibration, of_golden: Examples, own: Examples, fitted: Cal
     _, golden_rows, own_rows = np.intersect1d(of_golden.time, own.time, return_indices=True)
     rescalings = {}
     for field in {spec.field for spec in manifest.inputs} & of_golden.x.keys() & own.x.keys():
-        rescaling = rescaling_between(of_golden.x[field][golden_rows], own.x[field][own_rows], LEAST_CORRELATION)
-        rescalings[field] = rescaling or _UNCHANGED
+        rescalings[field] = _rescaling(field, of_golden.x[field][golden_rows], own.x[field][own_rows])
     if manifest.key.field != own.key or any(spec.steps or spec.calendar for spec in manifest.inputs):
         return None
     needed = {spec.field for spec in manifest.inputs if not spec.optional}
@@ -53,6 +52,13 @@ def matched(golden: Calibration, of_golden: Examples, own: Examples, fitted: Cal
         "examples": len(own),
     }
     return calibration.with_manifest(scores=scores)
+
+
+def _rescaling(field: str, golden: Floats, own: Floats) -> Rescaling:
+    rescaling = rescaling_between(golden, own, LEAST_CORRELATION)
+    if rescaling and field in WEATHER:  # these sensors differ by their housings' warmth, not by their gains
+        return Rescaling(gain=1.0, offset=float(np.nanmean(golden - own)))
+    return rescaling or _UNCHANGED
 
 
 def _rescaled_graph(data: bytes, inputs: list[Input], rescalings: Mapping[str, Rescaling], added_share: float) -> bytes:
