@@ -6,6 +6,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from firmware_bridge.means import coarsen
 from firmware_bridge.times import DAY, HOUR, WEEK, parse_time
 from gateway.offline.file_feed import FileFeed, FileRepair
 from gateway.pipeline import Pipeline
+from models.calibration.folder import Calibration
 from models.calibration.registry import Registry
 from models.drift.states import STATES
 from models.repair.rules import RepairRules
@@ -201,7 +203,8 @@ def watch():
 
 def _copy(one, replaying):
     """Another with the same past. Calibrations hold open graphs, which cannot be copied."""
-    return deepcopy(replaying, {id(part): part for part in (one.reference, *one.calibrations.values())})
+    with mock.patch.object(Calibration, "__deepcopy__", lambda calibration, _: calibration, create=True):
+        return deepcopy(replaying, {id(one.reference): one.reference})
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import pandas as pd
 from benchmarks.colocations import show
 from benchmarks.repair import site
 from firmware_bridge.times import DAY, HOUR, WEEK, Period, format_time
-from models.evaluation.metrics import uncertainty
+from models.evaluation.metrics import fit_uncertainty
 from models.repair.rules import RepairRules
 from models.training.drift_paper.methods import Paper
 from models.training.drift_paper.options import PAPER_METHODS
@@ -36,8 +36,8 @@ def crossing(one, rows):
     if rows.error.count() < LEAST_HOURS:
         return None
     truth = pd.Series(one.reference.fields[one.target][0], one.reference.time)
-    level = uncertainty(rows.time.map(truth).to_numpy(), rows.value.to_numpy()).crossing(LIMIT)
-    return level if level <= HIGHEST_LEVEL else np.inf
+    passing = fit_uncertainty(rows.time.map(truth).to_numpy(), rows.value.to_numpy()).within(LIMIT)
+    return passing[0] if passing and passing[0] <= HIGHEST_LEVEL else np.inf
 
 
 def once(one, methods, alert, colocation):
