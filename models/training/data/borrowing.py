@@ -63,7 +63,7 @@ def _as_if_from(borrower: Examples, lender: Examples) -> Examples | None:
 
 
 def rescaling_between(borrower: Floats, lender: Floats, least_correlation: float) -> Rescaling | None:
-    """Matches the mean and the standard deviation of values from the same times, if they agree well enough."""
+    """Matches the mean and the scatter of values from the same times, if they agree well enough."""
     both = ~np.isnan(borrower) & ~np.isnan(lender)
     borrower = borrower[both]
     lender = lender[both]
@@ -71,5 +71,10 @@ def rescaling_between(borrower: Floats, lender: Floats, least_correlation: float
         return None
     if np.corrcoef(borrower, lender)[0, 1] < least_correlation:
         return None
-    gain = borrower.std() / lender.std()
+    gain = _scatter(borrower) / _scatter(lender)
     return Rescaling(gain, borrower.mean() - gain * lender.mean())
+
+
+def _scatter(values: Floats) -> float:
+    """The mean absolute deviation, which a spike at one node sways less than a standard deviation."""
+    return float(np.abs(values - values.mean()).mean())
