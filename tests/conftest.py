@@ -13,10 +13,10 @@ for name in [name for name in os.environ if name.startswith("AQGATE_")]:
 
 
 @pytest.fixture(scope="session")
-def shared():
-    folder = Path(__file__).resolve().parents[2] / "shared"
-    if not (folder / "data").is_dir():
-        pytest.skip("the public data sets are not in ../shared/data")
+def public_data():
+    folder = Path(os.environ.get("AIR_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip(f"the public data sets are not in {folder}; set AIR_DATA to their folder")
     return folder
 
 

@@ -110,8 +110,8 @@ def test_a_capture_replays_with_mended_settings(rig, aqgate):
     assert sum(int(row["samples"]) for row in replayed) == path.read_text().count(b"dust".hex()) > 3
 
 
-def test_the_shared_captured_frames_replay(shared, aqgate):
-    replayed = rows(aqgate("replay", shared / "data/frames/plantower.csv", "--out", "-").out)
+def test_the_captured_frames_replay(public_data, aqgate):
+    replayed = rows(aqgate("replay", public_data / "frames/plantower.csv", "--out", "-").out)
     assert sum(int(row["samples"]) for row in replayed) == 30
 
 

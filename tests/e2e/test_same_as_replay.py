@@ -54,8 +54,8 @@ class Script(FastClock):
 
 
 @pytest.mark.parametrize(("site", "seconds"), [("virginia", 600), ("ispra", 60)])
-def test_the_daemon_and_replay_agree(shared, rig, aqgate, site, seconds):
-    folder, models = shared / "data/sites" / site, rig.state / "models"
+def test_the_daemon_and_replay_agree(public_data, rig, aqgate, site, seconds):
+    folder, models = public_data / "sites" / site, rig.state / "models"
     spec = json.loads((folder / "site.json").read_text())
     (target,) = spec["targets"]
     with (folder / "nodes.csv").open() as file:

@@ -113,11 +113,13 @@ def test_a_migration_with_little_room_goes_on_through_kills(rig):
     rig.node("a")
     chance = random.Random(1)
     progress = set()
-    for _ in range(8):
-        rig.start(settle=chance.uniform(0.02, 0.15))
+    for attempt in range(1, 25):  # each runs longer, so that a slow machine gets somewhere too
+        rig.start(settle=attempt * chance.uniform(0.01, 0.05))
         rig.stop(signal.SIGKILL)
         with queries.opened(rig.state) as database:
             progress.add(schema.read_metadata(database, schema.PACKED))
+        if len(progress) > 2:
+            break
     assert len(progress) > 2
     rig.start_broker()
     rig.start()

@@ -34,8 +34,8 @@ def test_a_smooth_wave_is_no_running_mean():
         assert length_shown("pm25", TIME, 20 + 10 * np.sin(2 * np.pi * np.arange(len(TIME)) / period)) != DAY
 
 
-def hourly_references(shared):
-    for path in sorted(shared.glob("data/sites/*/reference.csv")):
+def hourly_references(public_data):
+    for path in sorted(public_data.glob("sites/*/reference.csv")):
         table = pd.read_csv(path, index_col="time", parse_dates=True)
         for target in table.columns.intersection(["pm25", "pm10", "no2", "o3"]):
             series = table[target].dropna()
@@ -45,10 +45,10 @@ def hourly_references(shared):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("days", "least_found"), [(14, 0.9), (45, 0.98)])
-def test_on_real_stations(shared, days, least_found):
+def test_on_real_stations(public_data, days, least_found):
     """The running means are made from their hours, and rounded to whole µg/m³. Run with -s for the figures."""
     of_hours, of_means = Counter(), Counter()
-    for target, hourly in hourly_references(shared):
+    for target, hourly in hourly_references(public_data):
         hours = 8 if target == "o3" else 24
         means = hourly.rolling(hours, min_periods=hours * 3 // 4).mean().round()
         time = np.arange(24 * days) * HOUR

@@ -132,8 +132,8 @@ def test_a_node_without_the_sensor_does_not_stop_the_others(train, tmp_path):
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["a"]
 
 
-def test_the_station_in_the_wrong_zone_is_caught(aqgate, shared, tmp_path):
-    exports = shared / "data" / "exports"
+def test_the_station_in_the_wrong_zone_is_caught(aqgate, public_data, tmp_path):
+    exports = public_data / "exports"
     words = ["train", exports / "purpleair_download_tool.csv", "--target", "pm25", "--out", tmp_path / "out"]
     words += ["--reference", exports / "virginia_station_wrong_zone.csv"]
     refusal = aqgate(*words, status=2).err
@@ -142,16 +142,16 @@ def test_the_station_in_the_wrong_zone_is_caught(aqgate, shared, tmp_path):
     assert manifest(tmp_path)["scores"]["mae"] < 1.2
 
 
-def test_no_real_site_is_refused_or_taken_for_lagging(aqgate, shared, tmp_path):
-    for site in sorted((shared / "data" / "sites").iterdir()):
+def test_no_real_site_is_refused_or_taken_for_lagging(aqgate, public_data, tmp_path):
+    for site in sorted((public_data / "sites").iterdir()):
         spec = json.loads((site / "site.json").read_text())
         words = ["--target", spec["targets"][0], "--until", spec["train_until"], "--out", tmp_path / site.name]
         said = aqgate("train", site / "nodes.csv", "--reference", site / "reference.csv", *words).err
         assert "warning: left out" not in said and "stamps are" not in said
 
 
-def test_real_smoke_is_reported_after_training_on_ordinary_air(aqgate, shared, tmp_path):
-    folder = shared / "data" / "smoke" / "pilani"
+def test_real_smoke_is_reported_after_training_on_ordinary_air(aqgate, public_data, tmp_path):
+    folder = public_data / "smoke" / "pilani"
     reference = pd.read_csv(folder / "reference.csv")
     reference.query("event != 'extreme' and pm25 < 150").to_csv(tmp_path / "ordinary.csv", index=False)
     aqgate(

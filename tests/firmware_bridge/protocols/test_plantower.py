@@ -28,8 +28,8 @@ def frame_of(*words):
         ("PMS5003T", 0, {"pm25_cf1": 39, "pm25_atm": 35, "pm10_atm": 41, "temp_c": 21.2, "rh_pct": 22.4}),
     ],
 )
-def test_captured_frames_in_any_chunking(shared, model, index, expected):
-    with (shared / "data/frames/plantower.csv").open() as file:
+def test_captured_frames_in_any_chunking(public_data, model, index, expected):
+    with (public_data / "frames/plantower.csv").open() as file:
         data = b"".join(bytes.fromhex(row["hex"]) for row in csv.DictReader(file) if row["model"] == model)
     whole = decoded(frames(model.lower()), data)
     assert len(whole) == 10

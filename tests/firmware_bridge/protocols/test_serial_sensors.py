@@ -29,8 +29,8 @@ def port_of(model, **more):
         ("sps30", {"pm1_raw": 5.2, "pm25_raw": 9.5, "pm4_ugm3": 12.6, "pm10_raw": 13.3, "typical_size_um": 0.8}),
     ],
 )
-def test_captured_frames_in_any_chunking(shared, model, first):
-    with (shared / "data/frames/others.csv").open() as file:
+def test_captured_frames_in_any_chunking(public_data, model, first):
+    with (public_data / "frames/others.csv").open() as file:
         data = b"".join(bytes.fromhex(row["hex"]) for row in csv.DictReader(file) if row["model"].lower() == model)
     whole = decoded(port_of(model).decoder, data)
     assert len(whole) == 10

@@ -11,8 +11,8 @@ HOUR = pd.Timedelta("1h")
 
 
 @pytest.fixture
-def folder(shared):
-    return shared / "data/exports"
+def folder(public_data):
+    return public_data / "exports"
 
 
 @pytest.fixture

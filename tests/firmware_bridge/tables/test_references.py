@@ -85,11 +85,11 @@ def test_repair_from_running_means_keeps_the_peaks(aqgate, tmp_path):
 
 
 @pytest.mark.slow
-def test_real_nodes_keep_their_peaks(aqgate, shared, tmp_path):
+def test_real_nodes_keep_their_peaks(aqgate, public_data, tmp_path):
     """The running means are made from each station's hours. Run with -s for the figures."""
     shares = defaultdict(list)
     for site in ("denver-lacasa", "denver-globeville", "kampala-embassy", "kolkata", "london-sps30", "virginia"):
-        nodes, reference = (pd.read_csv(shared / "data/sites" / site / name, parse_dates=["time"]) for name in FILES)
+        nodes, reference = (pd.read_csv(public_data / "sites" / site / name, parse_dates=["time"]) for name in FILES)
         nodes = nodes[nodes["node"] == nodes["node"][0]].set_index("time").select_dtypes("number")
         nodes = nodes.resample("h").mean()[: 60 * 24]
         nodes.to_csv(tmp_path / "nodes.csv")

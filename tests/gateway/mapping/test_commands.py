@@ -51,8 +51,8 @@ def error_of_stations_alone(city, spots=SPOTS):
 
 
 @pytest.mark.slow
-def test_krakow_default_beats_the_nearest_station(aqgate, shared):
-    folder = shared / "data/network/krakow"
+def test_krakow_default_beats_the_nearest_station(aqgate, public_data):
+    folder = public_data / "network/krakow"
     files = [folder / "nodes.csv.gz", "--reference", folder / "reference.csv", "--locations", folder / "locations.csv"]
     scores = json.loads(aqgate("map", "evaluate", *files, "--kind", "default", "--json").out)
     nearest, idw, default = (scores["pm10"][name]["msle"] for name in ("nearest", "idw", "default"))

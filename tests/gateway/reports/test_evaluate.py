@@ -174,8 +174,8 @@ def test_the_tables_need_no_extra(site):
 
 
 @pytest.mark.slow
-def test_two_downloads_become_a_calibration_and_a_report(aqgate, evaluate, shared, tmp_path):
-    folder = shared / "data/exports"
+def test_two_downloads_become_a_calibration_and_a_report(aqgate, evaluate, public_data, tmp_path):
+    folder = public_data / "exports"
     words = [folder / "purpleair_download_tool.csv", "--reference", folder / "virginia_station_wrong_zone.csv"]
     words += ["--target", "pm25"]
     assert "--reference-timezone UTC-5" in aqgate("train", *words, "--out", tmp_path, status=2).err

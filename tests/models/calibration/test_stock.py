@@ -101,7 +101,7 @@ def test_pm10_is_the_corrected_fine_part_plus_the_coarse_one_and_counts_in_the_i
 
 
 @pytest.mark.parametrize("sensor", [None, PmSensor.PLANTOWER])
-def test_a_saturated_sensors_low_bound_holds_in_real_smoke(shared, sensor):
+def test_a_saturated_sensors_low_bound_holds_in_real_smoke(public_data, sensor):
     from benchmarks.colocations import read
 
     nodes, reference = read("smoke/pilani")

@@ -58,7 +58,7 @@ def test_a_cell_warms_up_after_a_silence_and_fails_only_on_the_impossible_side()
         assert np.flatnonzero(failed).tolist() == list(range(270, 1170))
 
 
-def test_real_faults_are_flagged_and_sound_nodes_are_not(shared):
+def test_real_faults_are_flagged_and_sound_nodes_are_not(public_data):
     from benchmarks.faults import faulty, nodes_in, outcome_of
 
     flags = faulty(outcome_of(nodes_in("faults/providence-other-nodes.csv")))
