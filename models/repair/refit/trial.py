@@ -26,7 +26,7 @@ WINS_AT = 0.95  # the challenger's error over the champion's
 BEATS_A_CONSTANT = 0.8
 # Hours with a reference value before a refit. The wait doubles with each challenger that loses.
 WAIT = 7 * 24
-LONGEST_WAIT = 28 * 24
+LONGEST_WAIT = 91 * 24  # a season; until the air is different, another fit would lose as the last one did
 
 
 @dataclass(frozen=True)
