@@ -16,6 +16,7 @@ from gateway.offline.rows import FLAGS, NUMBER_PARTS, ReadingRows
 from gateway.version import version
 
 _UNIT = "µg/m³"
+_PM10 = "The corrected value. From a stock calibration it is a rough guide, never checked against a reference."
 _PARTS = {
     "low": "The lower end of a 90 % interval for what a reference would read as an hourly mean.",
     "high": "The upper end of that interval.",
@@ -111,7 +112,7 @@ def _columns(fields: Sequence[str], targets: Sequence[str]) -> Iterator[dict[str
     for name in fields:
         yield _column(name, "number", "Uncorrected, as the node sent it.", FIELDS[name].unit if name in FIELDS else "")
     for target in targets:
-        yield _column(target, "number", "The corrected value.", _UNIT)
+        yield _column(target, "number", _PM10 if target == "pm10" else "The corrected value.", _UNIT)
         for part in ESTIMATE_PARTS:
             if part in NUMBER_PARTS:
                 yield _column(f"{target}_{part}", "number", _PARTS[part], _UNIT)
