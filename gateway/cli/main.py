@@ -34,7 +34,7 @@ COMMANDS = {
     "schema": "print the JSON Schema of the payloads",
 }
 EXTRA_WITH = {
-    **dict.fromkeys(("matplotlib", "onnx", "openpyxl", "pyarrow", "scipy", "sklearn"), "train"),
+    **dict.fromkeys(("matplotlib", "onnx", "openpyxl", "pyarrow", "scipy"), "train"),
     "torch": "deep",
 }
 
