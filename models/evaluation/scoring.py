@@ -5,13 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from firmware_bridge.block import Floats
 from firmware_bridge.errors import InputError
 from firmware_bridge.means import COMPLETE_SHARE
 from firmware_bridge.times import DAY, Duration
-from models.calibration.manifest import Input, Manifest
+from models.calibration.manifest import Manifest
 from models.evaluation import held_out, metrics
 from models.evaluation.agreement import between_units, share_a_reference, side_by_side
 from models.evaluation.held_out import BOTH, HELD_OUT
@@ -29,7 +27,6 @@ from models.evaluation.standards import (
     judge_eu,
 )
 from models.training.data.overlap import lag_hours
-from models.training.data.table import Examples
 
 MAPE_FLOOR = 1.0  # µg/m³: nearer to zero, a percentage says nothing
 ADVISED_DAYS = 30
@@ -109,7 +106,7 @@ def evaluate(
                 scored_on=held_out.kind_of_time(scored),
                 answered=100 * len(scored) / len(chosen),
                 faults=chosen.faults,
-                lag_hours=_lag_hours(scored, target),
+                lag_hours=lag_hours(scored.time, scored.period, scored["reference"], [scored["switched"]]),
                 scores={output: score(scored, output, target, reference_uncertainty) for output in OUTPUTS},
             )
         )
@@ -197,22 +194,3 @@ def _cautions(nodes: list[NodeResult]) -> Iterator[str]:
         yield f"A stock calibration served ({names}), not one fitted at this site."
     if names := served_by(lambda manifest: manifest.basis == "colocation" and not manifest.trained_period):
         yield f"The calibration ({names}) does not state its training period, so this time may not be held out."
-
-
-def _lag_hours(pairs: Pairs, target: str) -> int:
-    value = pairs["switched"]
-    examples = Examples(
-        node=pairs.node,
-        target=target,
-        averaging=pairs.period,
-        plain=(Input(name=target, field=target),),
-        extra=(),
-        time=pairs.time,
-        x={target: value},
-        y=pairs["reference"],
-        weight=np.ones(len(pairs)),
-        own=np.ones(len(pairs), bool),
-        lowest=value,
-        highest=value,
-    )
-    return lag_hours(examples)

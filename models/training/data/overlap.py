@@ -1,12 +1,12 @@
 """The checks before a fit: is there enough overlap, does it span a useful range, and do the two clocks agree?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from firmware_bridge.block import Block, Floats, Ints
 from firmware_bridge.errors import InputError
-from firmware_bridge.times import DAY, HOUR, MINUTE, format_time
+from firmware_bridge.times import DAY, HOUR, MINUTE, Duration, format_time
 from models.training.data.table import Examples
 
 LEAST_EXAMPLES = 24  # fewer cannot be split into a fit and a test
@@ -34,7 +34,9 @@ def check_amount(examples: Examples, node: Block, reference: Block) -> None:
 
 def check_lag(examples: Examples) -> Iterator[str]:
     """Refuses a lag of two hours or more. One hour is a warning: a slow sensor or a distant station can give that."""
-    lag = lag_hours(examples)
+    # A cell alone can mislead: an ozone cell also counts the NO₂ that rises as ozone falls.
+    inputs = examples.plain[:1] if examples.key.startswith("pm") else examples.plain
+    lag = lag_hours(examples.time, examples.averaging, examples.y, [examples.x[spec.name] for spec in inputs])
     if not lag:
         return
     found = f"the reference's stamps are {abs(lag)} h {'behind' if lag < 0 else 'ahead of'} the node's"
@@ -48,17 +50,15 @@ def check_lag(examples: Examples) -> Iterator[str]:
     yield f"{found}, which costs accuracy. {mend} daylight saving, --stamps and {MEND_CLOCK}"
 
 
-def lag_hours(examples: Examples) -> int:
+def lag_hours(time: Ints, averaging: Duration, reference: Floats, signals: Sequence[Floats]) -> int:
     """How far the reference's stamps are ahead, by how well the node's changes explain the reference's."""
-    if HOUR % examples.averaging:
+    if HOUR % averaging:
         return 0
-    # A cell alone can mislead: an ozone cell also counts the NO₂ that rises as ozone falls.
-    inputs = examples.plain[:1] if examples.key.startswith("pm") else examples.plain
-    follows = np.diff(examples.time) == examples.averaging
-    changes = np.diff([examples.y, *(examples.x[spec.name] for spec in inputs)]).T
+    follows = np.diff(time) == averaging
+    changes = np.diff([reference, *signals]).T
     if follows.sum() < LEAST_PAIRS:
         return 0
-    time = examples.time[1:][follows]
+    time = time[1:][follows]
     changes = np.nan_to_num(changes[follows])
     changes = changes.clip(*np.percentile(changes, [2, 98], axis=0))  # or one spike in each would decide
     lags = range(-LONGEST_LAG_HOURS, LONGEST_LAG_HOURS + 1)
