@@ -12,6 +12,7 @@ from firmware_bridge.times import Duration
 from models.calibration.manifest import Input
 
 WEATHER = ("temp_c", "rh_pct")
+VALIDATION_CUT = 0.8  # the last fifth validates
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,9 @@ class Examples:
         edges = [*(round(cut * len(self)) for cut in cuts), len(self)]
         return [(slice(0, start), slice(start, end)) for start, end in pairwise(edges)]
 
-    def forward_split(self, cut: float) -> tuple[slice, slice]:
-        """The examples before that share of them, and the rest."""
-        return self.forward_splits((cut,))[0]
+    def forward_split(self) -> tuple[slice, slice]:
+        """The examples to fit, and the later ones that validate the fit."""
+        return self.forward_splits((VALIDATION_CUT,))[0]
 
 
 _ARRAYS = ("time", "y", "weight", "own", "lowest", "highest")

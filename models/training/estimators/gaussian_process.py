@@ -25,7 +25,6 @@ from models.training.onnx.numpy_backend import computed
 CENTRES = 256  # bounds the cost of serving
 SEARCH_EXAMPLES = 300  # the likelihood's cost grows with the cube of their number
 SEARCH_STEPS = 25  # evaluations of the likelihood for each candidate
-VALIDATION_CUT = 0.8  # the last fifth chooses among the candidates
 DERIVATIVE_STEP = 1e-6  # in squared distance
 
 
@@ -109,7 +108,7 @@ def _on_residuals(examples: Examples, base: Model) -> Model:
 
 
 def _best_on_later_time(examples: Examples, z: Floats, y: Floats) -> Hyperparameters:
-    earlier, later = examples.forward_split(VALIDATION_CUT)
+    earlier, later = examples.forward_split()
 
     def later_error(settings: Hyperparameters) -> float:
         process = conditioned(settings, z[earlier], y[earlier], examples.weight[earlier])

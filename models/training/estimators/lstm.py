@@ -31,7 +31,6 @@ WEIGHT_DECAY = 0.1  # strong, since a co-location has few examples
 STEPS_A_ROUND = 10  # between two validations
 MOST_ROUNDS = 60  # bounds the cost of a fit
 PATIENCE = 8  # rounds without a better validation error, after which training stops
-VALIDATION_CUT = 0.8  # the last fifth validates
 COLD_SHARE = 0.1  # of the examples in a batch lose their older hours, as after a start
 GRUBBS_ALPHA = 0.05  # the test's usual significance
 MOST_OUTLIERS = 0.05  # of the examples; more would be a fault of the model
@@ -87,7 +86,7 @@ def fit_lstm(examples: Examples) -> Model:
     y_mean = examples.y.mean()
     y_std = examples.y.std() or 1
     y = (examples.y - y_mean) / y_std
-    earlier, later = examples.forward_split(VALIDATION_CUT)
+    earlier, later = examples.forward_split()
 
     def steps_for(hours: int) -> Floats:
         graph = NumpyBackend(examples.x)

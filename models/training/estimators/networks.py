@@ -20,7 +20,6 @@ from models.training.onnx.graph import Tensor
 HIDDEN = 8  # units; a few weeks of hours cannot determine many more
 MOST_STEPS = 60  # bounds the cost of a fit
 PATIENCE = 6  # steps without a better validation error, after which the plain network stops
-VALIDATION_CUT = 0.8  # the last fifth validates
 LEAST_DECAY = 1e-4  # keeps noiseless data from making the curvature singular
 STEPS_BEFORE_EVIDENCE = 5  # the evidence means little far from a minimum
 MOST_DAMPING = 1e9  # a step damped this much goes nowhere
@@ -40,7 +39,7 @@ class DescentStep(NamedTuple):
 
 def fit_ann(examples: Examples) -> Model:
     scaler = Scaler(examples, examples.plain)
-    earlier, later = examples.forward_split(VALIDATION_CUT)
+    earlier, later = examples.forward_split()
     y = _standardised(examples.y)
     tried = []
     errors = []
