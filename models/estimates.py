@@ -67,5 +67,11 @@ class Estimates:
         return np.where(self.correction != Correction.NONE, added, np.nan)
 
 
+def anchored(calibrations: Sequence[Calibration], served: Ints) -> Mask:
+    """Where the serving calibration goes back to a reference instrument; `served` is -1 where none serves."""
+    is_anchored: Mask = np.array([*(each.manifest.is_anchored for each in calibrations), False])[served]
+    return is_anchored
+
+
 def published_basis(calibration: Calibration, correction: int) -> str:
     return Correction(correction).name.lower() if correction else calibration.manifest.basis

@@ -15,7 +15,7 @@ from firmware_bridge.validity import affected
 from models.calibration.folder import Calibration
 from models.calibration.registry import NodeTarget, Registry
 from models.deployment import NodeProfile, sensors_behind
-from models.estimates import Correction, Estimates
+from models.estimates import Correction, Estimates, anchored
 from models.events import Event
 from models.features import Features
 from models.repair import lending
@@ -225,20 +225,21 @@ class Repairer:
     ) -> None:
         """Only values that go back to a reference instrument can stand in for one."""
         if self._lenders:
-            is_anchored = np.array([*(each.manifest.is_anchored for each in served.calibrations), False])
-            is_fit = is_anchored[served.served] | (repairs.correction == Correction.REPAIRED)
+            is_fit = anchored(served.calibrations, served.served) | (repairs.correction == Correction.REPAIRED)
             is_fit &= (repairs.correction != Correction.TRANSFER) & ~affected(block, target, Effect.SPOILS_LEARNING)
             lending.record(state, target, block, np.maximum(repairs.value, 0), half_width, is_fit)
 
     def _note_lender(self, state: State, node: str, target: str, repair: NodeRepair) -> None:
         """A visit's last hours are learnt after its end, so it goes by the last stay beside anything."""
-        last_stay = [stay for stay in repair.stays if not stay.is_near and stay.start < repair.day * DAY][-1:]
-        for stay in last_stay:
-            if stay.stations[0] not in self._lenders:
-                repair.inherited_share = None
-            elif stay.end > (repair.day - 2) * DAY:
-                share = lending.lent_error_share(state, target, stay.stations[0])
-                repair.inherited_share = share or repair.inherited_share or 0.0
+        stays = [stay for stay in repair.stays if not stay.is_near and stay.start < repair.day * DAY]
+        if not stays:
+            return
+        last = stays[-1]
+        if last.stations[0] not in self._lenders:
+            repair.inherited_share = None
+        elif last.end > (repair.day - 2) * DAY:
+            share = lending.lent_error_share(state, target, last.stations[0])
+            repair.inherited_share = share or repair.inherited_share or 0.0
 
     def _repair_of(self, node: str, target: str, sensed_times: Ints) -> NodeRepair | None:
         profile = self._registry.profile(node)

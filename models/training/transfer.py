@@ -14,7 +14,7 @@ from firmware_bridge.errors import InputError
 from firmware_bridge.flags import Effect
 from firmware_bridge.validity import affected
 from models.calibration.manifest import Parent
-from models.estimates import INTERVAL_STDS, Estimates
+from models.estimates import INTERVAL_STDS, Estimates, anchored
 from models.outcome import Outcome
 from models.training.options import Inheritance
 
@@ -28,8 +28,7 @@ class NodesAsReference(NamedTuple):
 
 def from_golden_node(outcome: Outcome, target: str, node: str) -> NodesAsReference:
     estimates, usable = _usable(outcome, target)
-    is_fitted = np.array([*(each.manifest.is_anchored for each in estimates.calibrations), False])[estimates.served]
-    usable &= is_fitted & (np.array(outcome.block.nodes) == node)[:, None]
+    usable &= anchored(estimates.calibrations, estimates.served) & (np.array(outcome.block.nodes) == node)[:, None]
     if not usable.any():
         raise InputError(
             f"{node} has no values of {target} from a calibration of its own, and a stock curve is no reference; give "
