@@ -193,6 +193,8 @@ class Port:
         return f"some of its keys are not mapped; these settings would map them:{''.join(lines)}" if lines else ""
 
     def _unknown_particle_keys(self) -> list[str]:
+        if not self.decoder.unmapped:
+            return []
         fields = self.fields | self._main.fields if self._main else self.fields
         if any(senses("pm25", field) for field in fields):
             return []

@@ -12,7 +12,6 @@ from gateway.calibrations.archive import Archive
 from gateway.store import queries
 from gateway.store.schema import FILE_NAME, read_metadata
 from models.snapshot.codec import Decoded, decode
-from models.snapshot.format1 import decode_format1
 
 SNAPSHOT = "snapshot"
 FORMAT1_MONITORS = "state"
@@ -22,7 +21,13 @@ FORMAT1_CORRECTIONS = "repair"
 def read_snapshot(metadata: Callable[[str], Any], archive: Archive) -> Decoded:
     if saved := metadata(SNAPSHOT):
         return decode(saved, archive.find)
-    return decode_format1(metadata(FORMAT1_MONITORS), metadata(FORMAT1_CORRECTIONS), archive.find)
+    monitors = metadata(FORMAT1_MONITORS)
+    corrections = metadata(FORMAT1_CORRECTIONS)
+    if not monitors and not corrections:
+        return Decoded()
+    from models.snapshot.format1 import decode_format1  # needed once in a gateway's life
+
+    return decode_format1(monitors, corrections, archive.find)
 
 
 def last_saved(state_dir: Path) -> Decoded:

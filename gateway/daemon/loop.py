@@ -99,7 +99,7 @@ class Daemon:
             await self.stopping.wait()
 
             systemd.notify("STOPPING=1")
-            self._drain()
+            self._drain(is_last=True)
             for task in listeners:
                 task.cancel()
             metadata: Metadata = {OPEN_WINDOW: self._window.to_json(), BOOT_TIME: self._boot_time}
@@ -149,12 +149,12 @@ class Daemon:
     def _deliver(self, node: int, samples: list[Sample]) -> None:
         self._window.add(node, self._arrival or self.clock.now(), samples)
 
-    def _drain(self) -> int:
+    def _drain(self, is_last: bool = False) -> int:
         """What the serial ports hold came at some time since the last drain, so it is dated halfway."""
         last = self._drained
         self._drained = self.clock.uptime()
         self._arrival = self._boot_time + (last + self._drained) // 2
-        wait = self._serial.drain()
+        wait = self._serial.drain(is_last)
         self._arrival = None
         return min(wait, max(self._length // LEAST_DRAINS_A_WINDOW, USUAL_WAIT))
 

@@ -47,15 +47,20 @@ class Pace:
         """What the timeout can grow to, unless a steady port turns slow."""
         return self.timeout if self.pause == 0 else max(self.timeout, round(PAUSES_TO_TIME_OUT * LONGEST_PAUSE))
 
-    def heard(self, uptime: int) -> None:
-        if self._last_heard is None:
+    def heard(self, uptime: int) -> bool:
+        """Returns whether the timeout may have changed."""
+        last_heard = self._last_heard
+        self._last_heard = uptime
+        if last_heard is None:
             self._spell_began = uptime
-        elif uptime - self._last_heard > self._least_timeout / _STEADY_GAPS_A_TIMEOUT:
-            silence = uptime - self._last_heard
-            if self._last_heard - self._spell_began <= silence <= LONGEST_PAUSE:
+        elif uptime - last_heard > self._least_timeout / _STEADY_GAPS_A_TIMEOUT:
+            silence = uptime - last_heard
+            if last_heard - self._spell_began <= silence <= LONGEST_PAUSE:
                 self._pauses.append(silence)
             self._spell_began = uptime
+        elif self._was_steady and not self._pauses:
+            return False
         elif uptime - self._spell_began > max(self._pauses, default=self._window):
             self._pauses.clear()
             self._was_steady = True
-        self._last_heard = uptime
+        return True

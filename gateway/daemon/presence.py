@@ -108,8 +108,8 @@ def _note_samples(watched: _Watched, uptime: int) -> None:
     watched.samples = watched.port.samples
     watched.sampled_at = uptime
     watched.troubled_since = None
-    watched.pace.heard(uptime)
-    _adapt_timeout(watched)
+    if watched.pace.heard(uptime):
+        _adapt_timeout(watched)
 
 
 def _adapt_timeout(watched: _Watched) -> None:

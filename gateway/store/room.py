@@ -1,6 +1,7 @@
 """How much of the disk the store may take, and how it gives room back when the disk is full."""
 
 import ctypes
+import fnmatch
 import os
 import sqlite3
 from contextlib import closing, suppress
@@ -42,12 +43,16 @@ class Room:
         return int(min(self.cap, max(available - left_free, always_kept)))
 
     def set_aside_bytes(self) -> int:
-        return sum(path.stat().st_size for path in self._state_dir.glob(SET_ASIDE))
+        return sum(path.stat().st_size for path in self._set_aside())
 
     def remove_set_aside(self) -> None:
         """What could be read in these files was salvaged, so they are the first to go."""
-        for path in self._state_dir.glob(SET_ASIDE):
+        for path in self._set_aside():
             path.unlink()
+
+    def _set_aside(self) -> list[Path]:
+        names = os.listdir(self._state_dir)  # noqa: PTH208, which is slower
+        return [self._state_dir / name for name in fnmatch.filter(names, SET_ASIDE)]
 
     def release_free_pages(self) -> None:
         """Give the disk the database's free pages, whose content SQLite never reads. Its log must be flushed.

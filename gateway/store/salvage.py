@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from itertools import count
 from pathlib import Path
-from statistics import median_low
 
 from gateway.store import packing, schema, segments
 from gateway.store.database import Database
@@ -75,7 +74,8 @@ class Salvage:
             records = [] if seqs else list(file.records(page))
             seqs += [record.rowid or 0 for record in records if _is_message(record)]
             if seqs:
-                found.append(median_low(seqs) << 32 | page)
+                middle = sorted(seqs)[(len(seqs) - 1) // 2]
+                found.append(middle << 32 | page)
             else:
                 for record in records:
                     self._take(record, database)

@@ -156,7 +156,7 @@ class Store:
 
         def moved(message: Message) -> Message:
             entry = _as_new(message).moved_to((message.time + shift) // SECOND * SECOND)
-            return self._numbered(message.seq, entry.with_flags([RESTAMPED], outdated))
+            return self._numbered([(message.seq, entry.with_flags([RESTAMPED], outdated))])[0]
 
         in_memory = self._memory.take_all()
         if self._disk:
@@ -194,17 +194,16 @@ class Store:
         """The outbox hears of the messages only once they are committed."""
         database = disk.database
         cursors = {stream: self.outbox.cursor(stream, self.last_seq) for stream in self.outbox.changed}
-        messages = []
         with database.connection:
             if self._memory.messages:
                 database.add_gaps(range(disk.last_seq + 1, self._memory.messages[0].seq))
                 database.add(self._memory.messages)
-            for seq, entry in enumerate(entries, self.last_seq + 1):
-                message = self._numbered(seq, entry)
-                database.add([message])
-                messages.append(message)
-                cursor = cursors.get(message.stream) or self.outbox.cursor(message.stream, seq - 1)
-                cursors[message.stream] = _extended(cursor, seq)
+            messages = self._numbered(enumerate(entries, self.last_seq + 1))
+            database.add(messages)
+            for message in messages:
+                stream = message.stream
+                cursor = cursors.get(stream) or self.outbox.cursor(stream, message.seq - 1)
+                cursors[stream] = _extended(cursor, message.seq)
             database.set_cursors(cursors.values())
             database.set_metadata(metadata if self.lost == self._saved_lost else {**metadata, schema.LOST: self.lost})
         self._saved_lost = self.lost
@@ -220,24 +219,30 @@ class Store:
             self._take_stock(disk)
 
     def _keep_in_memory(self, entries: list[NewMessage]) -> None:
-        for entry in entries:
-            self.last_seq += 1
-            message = self._numbered(self.last_seq, entry)
+        for message in self._numbered(enumerate(entries, self.last_seq + 1)):
+            self.last_seq = message.seq
             self._memory.add([message])
             self.outbox.add(message)
         for message in self._memory.trim():
             if message.seq > self.outbox.delivered(message.stream):
                 self.outbox.lose(message.stream, 1)
 
-    def _numbered(self, seq: int, entry: NewMessage) -> Message:
-        if entry.kind == READING:
-            time = entry.time
-            while time <= self._latest_time and self._is_taken(entry.node, time):
-                time += 1
-            self._latest_time = max(self._latest_time, time)
-            if time != entry.time:
-                entry = entry.moved_to(time).with_flags([REPEATED])
-        return Message(seq, entry.node, entry.kind, entry.time, encode(entry.content))
+    def _numbered(self, entries: Iterable[tuple[int, NewMessage]]) -> list[Message]:
+        """By their seqs. A reading whose time its node has had already moves on to the next free millisecond."""
+        latest_stored = self._latest_time
+        given: set[tuple[str, Time]] = set()
+        messages = []
+        for seq, entry in entries:
+            if entry.kind == READING:
+                time = entry.time
+                while (entry.node, time) in given or (time <= latest_stored and self._is_taken(entry.node, time)):
+                    time += 1
+                given.add((entry.node, time))
+                self._latest_time = max(self._latest_time, time)
+                if time != entry.time:
+                    entry = entry.moved_to(time).with_flags([REPEATED])
+            messages.append(Message(seq, entry.node, entry.kind, entry.time, encode(entry.content)))
+        return messages
 
     def _is_taken(self, node: str, time: Time) -> bool:
         if self._disk:
@@ -357,7 +362,7 @@ def _step(steps: Iterator[None]) -> bool:
 def _extended(cursor: Cursor, seq: int) -> Cursor:
     """As the outbox will have it, once it has that message."""
     delivered = seq - 1 if cursor.delivered >= cursor.last else cursor.delivered
-    return cursor._replace(delivered=delivered, last=seq, waiting=cursor.waiting + 1)
+    return Cursor(cursor.node, cursor.kind, delivered, seq, cursor.waiting + 1)
 
 
 def _as_new(message: Message) -> NewMessage:

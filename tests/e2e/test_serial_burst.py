@@ -7,7 +7,7 @@ import sys
 import termios
 import time
 
-from firmware_bridge.transports.serial_ports import TTY_BUFFER
+from firmware_bridge.transports.serial_collector import TTY_BUFFER
 from tests.support.rig import AIR
 
 BYTES_A_SECOND = 11_520  # 115,200 baud

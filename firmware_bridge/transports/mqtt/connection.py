@@ -1,6 +1,6 @@
 """An MQTT connection: paho, driven by the asyncio loop.
 
-A Connection lives for one TCP session and is then thrown away, so paho never keeps a queue or resends anything. Its own
+A Connection lives for one TCP session and is then thrown away, so nothing is ever queued or resent. paho's own
 loop is not used: an exception in a callback would end that thread unseen, and it cannot serve a high descriptor.
 """
 
@@ -21,10 +21,13 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from firmware_bridge.transports.mqtt.broker import Broker, BrokerError, HungUpError, ProtocolRefusedError
 from firmware_bridge.transports.mqtt.packets import (
+    DISCONNECT,
     Splitter,
+    acknowledgement,
     disconnect_error,
     is_disconnect,
     plain_message,
+    publish_packet,
     publish_size,
 )
 from firmware_bridge.transports.threads import in_thread
@@ -32,6 +35,7 @@ from firmware_bridge.transports.tls import trusting
 
 CONNECT_SECONDS = 10.0
 LEAST_CONNACK_SECONDS = 1.5  # the wait for an answer to MQTT 5, which an old broker may never give
+FIRST_PACKET_ID = 2**15  # the lower ones are left to paho, for subscriptions
 MOST_UNANSWERED = 20  # unless the broker allows fewer
 READ_BYTES = 64 * 1024  # more than a TLS record, so that none stays unseen in the TLS layer
 REST_SECONDS = 0.25
@@ -39,6 +43,7 @@ READS_BETWEEN_RESTS = 1000  # with more than that waiting, there is no time to r
 # Reason codes of MQTT 5, into which paho also turns those of 3.1.1.
 _UNSUPPORTED_PROTOCOL = 132
 _LOGIN_REFUSED = (134, 135)  # bad user name or password; not authorised
+_NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
 class _Publication(NamedTuple):
@@ -49,9 +54,14 @@ class _Publication(NamedTuple):
 
 
 class _FedClient(Client):
-    """Reads the packet that it is given. From its socket, paho would read one of any size into memory."""
+    """Opens the socket, and then reads and writes only these buffers. It would read a packet of any size."""
 
     incoming = io.BytesIO()
+    outgoing: bytearray
+
+    def _sock_send(self, buf: bytes | bytearray) -> int:
+        self.outgoing += buf
+        return len(buf)
 
     def _sock_recv(self, bufsize: int) -> bytes:
         data = self.incoming.read(bufsize)
@@ -73,14 +83,18 @@ class Connection:
         self._loop = asyncio.get_running_loop()
         self._accepted: asyncio.Future[None] = self._loop.create_future()
         self._ended: asyncio.Future[BrokerError] = self._loop.create_future()
-        self._awaiting: dict[int, Callable[[bool], None]] = {}  # by message id
+        self._awaiting: dict[int, Callable[[bool], None]] = {}  # by packet id
+        self._packets_sent = 0
+        self._outgoing = bytearray()
         self._last_answer = self._loop.time()
         self._descriptor = -1
         self._flush_due = False
+        self._is_blocked = False  # the socket takes no more for now
         self._needs_subscriptions = False
         client = self._client = _FedClient(
             CallbackAPIVersion.VERSION2, broker.client_id, protocol=protocol, reconnect_on_failure=False
         )
+        client.outgoing = self._outgoing
         client.connect_timeout = CONNECT_SECONDS
         user = broker.user or broker.address.user
         if user:
@@ -106,7 +120,7 @@ class Connection:
             self._held_back.append(_Publication(topic, payload, retain, answered))
             self._send_held_back()
         else:
-            self._client.publish(topic, payload, 0, retain)
+            self._send(publish_packet(topic, payload, retain, None, self.protocol == "5"))
 
     def fits(self, topic: str, payload: str) -> bool:
         return self.largest_packet is None or publish_size(topic, payload) <= self.largest_packet
@@ -115,6 +129,7 @@ class Connection:
         """If the broker denies one that is needed, the connection ends."""
         self._needs_subscriptions = is_needed
         self._client.subscribe(topic, qos)
+        self._flush_soon()
 
     def read_in_bulk(self) -> None:
         """Rest after each read, since waking for a message costs more than decoding it. Answers then come late too."""
@@ -125,11 +140,11 @@ class Connection:
     @property
     def is_settled(self) -> bool:
         """Nothing waits to be sent or answered."""
-        return not self._awaiting and not self._held_back and not self._client.want_write()
+        return not self._awaiting and not self._held_back and not self._outgoing
 
     @property
     def is_congested(self) -> bool:
-        return self._client.want_write() and not self._flush_due
+        return self._is_blocked
 
     async def until_lost(self) -> None:
         """Keeps the connection alive, and raises BrokerError when it ends."""
@@ -137,8 +152,11 @@ class Connection:
             await asyncio.wait([self._ended], timeout=self._broker.keepalive / 4)
             if self._ended.done():
                 raise self._ended.result()
-            self._client.loop_misc()
-            if self._awaiting and self._loop.time() - self._last_answer > 3 * self._broker.keepalive:
+            silence = self._loop.time() - self._last_answer
+            if silence > 0.75 * self._broker.keepalive:  # paho does not see the acknowledgements, which spare a ping
+                self._client.loop_misc()
+                self._flush()
+            if self._awaiting and silence > 3 * self._broker.keepalive:
                 self._end(BrokerError("it has stopped acknowledging"))
 
     async def open(self, is_probe: bool) -> None:
@@ -157,14 +175,13 @@ class Connection:
         if not sock:
             raise HungUpError("it hung up")
         client.on_connect = self._on_connect
-        client.on_publish = self._on_publish
         client.on_subscribe = self._on_subscribe
         client.on_message = lambda _client, _data, message: self.on_message(message)
-        client.on_socket_register_write = lambda *_: self._flush_soon()
         client.on_socket_close = lambda _client, _data, _socket: self._on_close(sock)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._descriptor = sock.fileno()
         self._loop.add_reader(self._descriptor, self._read, sock)
+        self._flush()
         outcomes: list[asyncio.Future[Any]] = [self._accepted, self._ended]
         round_trips = 10 * (self._loop.time() - began)
         patience = min(LEAST_CONNACK_SECONDS + round_trips, CONNECT_SECONDS) if is_probe else CONNECT_SECONDS
@@ -175,8 +192,8 @@ class Connection:
     def close(self, politely: bool) -> None:
         """A polite close sends DISCONNECT first. Without that, the broker publishes the last will."""
         if self._descriptor >= 0 and politely:
-            self._client.disconnect()
-            self._client.loop_write()
+            self._outgoing += DISCONNECT
+            self._flush()
         self._end(BrokerError("it was closed"))
 
     def _end(self, why: BrokerError) -> None:
@@ -203,7 +220,7 @@ class Connection:
         """Returns how many bytes there were."""
         try:
             data = sock.recv(READ_BYTES)
-        except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+        except _NOT_NOW:
             return 0
         except ssl.SSLError as error:
             self._end(HungUpError(f"it ended the TLS session ({error.reason})"))
@@ -217,43 +234,63 @@ class Connection:
             for packet in self._splitter.feed(data):
                 if self._descriptor < 0:
                     break
-                if is_disconnect(packet):
-                    self._end(disconnect_error(packet))
-                    break
-                if message := plain_message(packet, self.protocol == "5"):
-                    self.on_message(message)
-                    continue
-                self._client.incoming = io.BytesIO(packet)
-                self._client.loop_read()
+                self._take(packet)
         except Exception as error:  # paho raises all sorts at a malformed packet
             self._end(HungUpError(f"it does not speak MQTT ({type(error).__name__})"))
         self._send_held_back()
         return len(data)
 
+    def _take(self, packet: bytes) -> None:
+        if answer := acknowledgement(packet):
+            self._on_answer(*answer)
+        elif message := plain_message(packet, self.protocol == "5"):
+            self.on_message(message)
+        elif is_disconnect(packet):
+            self._end(disconnect_error(packet))
+        else:
+            self._client.incoming = io.BytesIO(packet)
+            self._client.loop_read()
+            self._flush_soon()
+
     def _send_held_back(self) -> None:
-        """paho keeps to its own limit, and never looks at the broker's."""
         while self._held_back and len(self._awaiting) < self._most_unanswered and self._descriptor >= 0:
             topic, payload, retain, answered = self._held_back.popleft()
-            self._awaiting[self._client.publish(topic, payload, 1, retain).mid] = answered
+            self._packets_sent += 1
+            packet_id = FIRST_PACKET_ID + self._packets_sent % FIRST_PACKET_ID
+            self._awaiting[packet_id] = answered
+            self._send(publish_packet(topic, payload, retain, packet_id, self.protocol == "5"))
+
+    def _send(self, packet: bytes) -> None:
+        self._outgoing += packet
+        self._flush_soon()
 
     def _flush_soon(self) -> None:
+        """Not at once, so that a window's messages share a write."""
         if not self._flush_due:
             self._flush_due = True
             self._loop.call_soon(self._flush)
 
     def _flush(self) -> None:
         self._flush_due = False
-        if self._descriptor < 0:
+        if self._client.want_write():
+            self._client.loop_write()
+        if self._descriptor < 0 or not self._outgoing:
             return
         sock = cast(socket.socket, self._client.socket())
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)  # a window's messages share packets
-        self._client.loop_write()
-        if self._descriptor >= 0:
-            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
-            if self._client.want_write():
-                self._loop.add_writer(self._descriptor, self._flush)
-            else:
-                self._loop.remove_writer(self._descriptor)
+        try:
+            while self._outgoing:
+                sent = sock.send(self._outgoing)
+                del self._outgoing[:sent]
+        except _NOT_NOW:
+            pass
+        except OSError:
+            self._on_close(sock)
+            return
+        if self._outgoing:
+            self._loop.add_writer(self._descriptor, self._flush)
+        elif self._is_blocked:
+            self._loop.remove_writer(self._descriptor)
+        self._is_blocked = bool(self._outgoing)
 
     def _on_close(self, sock: socket.socket) -> None:
         """A write can fail before we have read why the broker hung up."""
@@ -278,10 +315,10 @@ class Connection:
             kind = ProtocolRefusedError if reason.value == _UNSUPPORTED_PROTOCOL else BrokerError
             self._ended.set_result(kind(f"it refuses the connection ({reason})"))
 
-    def _on_publish(self, _client: Client, _data: Any, mid: int, reason: ReasonCode, _properties: Any) -> None:
-        if answered := self._awaiting.pop(mid, None):
+    def _on_answer(self, packet_id: int, is_accepted: bool) -> None:
+        if answered := self._awaiting.pop(packet_id, None):
             self._last_answer = self._loop.time()
-            answered(not reason.is_failure)
+            answered(is_accepted)
 
     def _on_subscribe(
         self, _client: Client, _data: Any, _mid: int, reasons: list[ReasonCode], _properties: Any

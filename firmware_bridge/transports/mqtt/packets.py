@@ -1,7 +1,11 @@
-"""What paho leaves undone with MQTT's packets: a limit on their size, a quick read, and a disconnect's reason."""
+"""What paho leaves undone with MQTT's packets: a limit on their size, and a disconnect's reason.
+
+The few kinds that come and go for every reading are also read and written here, at a fraction of paho's cost.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 
 from paho.mqtt.client import MQTTMessage
 from paho.mqtt.packettypes import PacketTypes
@@ -12,8 +16,13 @@ from firmware_bridge.transports.mqtt.broker import BrokerError, TakenOverError
 
 # Above a station's 1 MiB with the longest topic, so that whoever gets a cut message sees that it is too long.
 LONGEST_PACKET = 2**20 + 2**17
+DISCONNECT = b"\xe0\0"
 _MOST_LENGTH_BYTES = 4
 _PLAIN_PUBLISH = 0x30  # a first byte: QoS 0, and not retained
+_QOS_1 = 0x02
+_NO_PROPERTIES = b"\0"
+_PUBACK = 0x40
+_FIRST_FAILURE = 0x80  # of the reason codes
 _TAKEN_OVER = 142
 _LONGEST_REASON = 200
 
@@ -39,7 +48,9 @@ class Splitter:
             kept = min(length, LONGEST_PACKET)
             if len(self._buffer) < start + kept:
                 return
-            packet = self._buffer[:1] + _encoded(kept) + self._buffer[start : start + kept]
+            packet = self._buffer[: start + kept]
+            if kept < length:
+                packet[1:start] = _encoded(kept)
             self._to_skip = start + length
             yield bytes(packet)
 
@@ -51,14 +62,39 @@ def publish_size(topic: str, payload: str) -> int:
     return 1 + len(_encoded(length)) + length
 
 
+def publish_packet(topic: str, payload: str, retain: bool, packet_id: int | None, is_mqtt5: bool) -> bytes:
+    """At QoS 1 if it has an id, and otherwise at QoS 0."""
+    first_byte = _PLAIN_PUBLISH | retain
+    name = topic.encode()
+    body = len(name).to_bytes(2) + name
+    if packet_id:
+        first_byte |= _QOS_1
+        body += packet_id.to_bytes(2)
+    if is_mqtt5:
+        body += _NO_PROPERTIES
+    body += payload.encode()
+    return first_byte.to_bytes() + _encoded(len(body)) + body
+
+
+def acknowledgement(packet: bytes) -> tuple[int, bool] | None:
+    """The id that a PUBACK answers, and whether the broker took the message. None for any other packet."""
+    if packet[0] != _PUBACK:
+        return None
+    start, length = _fixed_header(packet) or (0, 0)
+    if length < 2:
+        raise ValueError("an acknowledgement has no id")
+    reason = packet[start + 2] if length > 2 else 0
+    return int.from_bytes(packet[start : start + 2]), reason < _FIRST_FAILURE
+
+
 def plain_message(packet: bytes, is_mqtt5: bool) -> MQTTMessage | None:
-    """Read the commonest kind of message, which needs no answer, at a fraction of paho's cost. None for all else."""
+    """Read the commonest kind of message, which needs no answer. None for all else."""
     if packet[0] != _PLAIN_PUBLISH:
         return None
     start, _ = _fixed_header(packet) or (0, 0)
     topic_start = start + 2
     topic_end = topic_start + int.from_bytes(packet[start:topic_start])
-    properties = b"\0" if is_mqtt5 else b""  # none of them
+    properties = _NO_PROPERTIES if is_mqtt5 else b""
     if topic_end == topic_start or topic_end > len(packet) or not packet.startswith(properties, topic_end):
         return None
     message = MQTTMessage(topic=packet[topic_start:topic_end])
@@ -82,6 +118,7 @@ def disconnect_error(packet: bytes) -> BrokerError:
     return kind(f"it ended the connection ({words})")
 
 
+@lru_cache(maxsize=1024)
 def _encoded(length: int) -> bytes:
     return bytes(VariableByteIntegers.encode(length))  # type: ignore[no-untyped-call]
 
