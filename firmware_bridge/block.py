@@ -1,7 +1,7 @@
 """Windows in bulk: the one shape in which data travels, whether a minute from the daemon or weeks from a file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -47,6 +47,9 @@ class Block:
     def between(self, start: Time, end: Time) -> "Block":
         first, after = np.searchsorted(self.time, [start, end])
         return self.windows(slice(first, after))
+
+    def in_double_precision(self) -> "Block":
+        return replace(self, fields={name: values.astype(float, copy=False) for name, values in self.fields.items()})
 
     def for_nodes(self, nodes: Sequence[str]) -> "Block":
         """Return the same windows with one row for each of `nodes`; a node that is not here gets an empty row."""

@@ -17,13 +17,13 @@ import pandas as pd
 
 from benchmarks.colocations import SITES, read, spec_of
 from firmware_bridge.times import DAY, parse_time
+from models.training.data.preparing import checked_examples
 from models.training.estimators.default import roles
 from models.training.estimators.default.boxes import regression_for
 from models.training.estimators.default.regression import RBF_KIND, Regression
 from models.training.estimators.default.terms import PRIOR_STDS, PRIOR_STDS_FILE
 from models.training.estimators.robust import floored
 from models.training.estimators.scaler import Scaler
-from models.training.fit import checked_examples
 from models.training.options import TrainOptions
 
 SIZES = (0.0, 0.03, 0.1, 0.3, 1.0)

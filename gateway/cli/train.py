@@ -10,7 +10,7 @@ from firmware_bridge.errors import InputError
 from firmware_bridge.fields import TARGETS
 from firmware_bridge.times import EVER, WEEK, Period, parse_period, parse_time
 from gateway.cli import reading
-from gateway.terminal import say
+from gateway.terminal import say, show_progress
 from models.training.drift_paper.options import PAPER_METHODS, WINDOW_METHODS
 from models.training.options import BLACK_KINDS, WHITE_KINDS, TrainOptions
 
@@ -95,7 +95,11 @@ def read_colocation(args: argparse.Namespace, period: Period, options: TrainOpti
         excluded=[_period(text) for text in args.exclude],
     )
     options = replace(
-        options, white=args.white, check_lag=not args.ignore_lag, say=lambda line: say(f"warning: {line}")
+        options,
+        white=args.white,
+        check_lag=not args.ignore_lag,
+        say=lambda line: say(f"warning: {line}"),
+        progress=show_progress,
     )
     return read_training_data(request, options)
 

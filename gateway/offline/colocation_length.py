@@ -13,9 +13,9 @@ import numpy as np
 
 from firmware_bridge.block import Block, join
 from firmware_bridge.errors import InputError
+from firmware_bridge.recording import in_pieces
 from firmware_bridge.times import DAY, MINUTE, Period
 from gateway.offline.files import NodeFiles
-from gateway.offline.pieces import in_pieces
 from gateway.offline.replay import replay
 from gateway.offline.setup import FileSetup
 from gateway.terminal import show_progress
@@ -84,9 +84,7 @@ def _tested(
     for node, calibration in trained.items():
         calibration.save(folder / node / rules.target)
     (folder / DEFAULT).mkdir(exist_ok=True)
-    outcomes = replay(
-        replace(setup, models=folder), in_pieces([nodes.between(rules.span.start - HISTORY, rules.span.end)])
-    )
+    outcomes = replay(replace(setup, models=folder), in_pieces([nodes], rules.span.start - HISTORY, rules.span.end))
     everyone = Pairing(rules).pair(outcomes, reference)
     return [pairs.having("switched") for pairs in everyone if pairs.node in trained or not trained]
 

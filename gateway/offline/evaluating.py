@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from firmware_bridge.block import Block
+from firmware_bridge.recording import in_pieces
 from gateway.offline.colocation_length import ByLength, error_by_length
 from gateway.offline.files import NodeFiles, ReferenceFiles
-from gateway.offline.pieces import in_pieces
 from gateway.offline.replay import replay
 from gateway.offline.setup import FileSetup
 from models.evaluation.agreement import SideBySide, between_units, side_by_side

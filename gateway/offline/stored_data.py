@@ -1,18 +1,20 @@
 """A gateway's store as the source of `train`: its readings, and what its stations delivered."""
 
-from collections.abc import Sequence
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from firmware_bridge.block import Block, join
+from firmware_bridge.block import Block
 from firmware_bridge.errors import InputError
-from firmware_bridge.means import coarsen
-from firmware_bridge.times import DAY, EVER, MINUTE, SECOND, Period
+from firmware_bridge.means import coarsen, every, whole_periods
+from firmware_bridge.recording import Recording, in_pieces
+from firmware_bridge.times import DAY, EVER, MINUTE, SECOND, Duration, Period
 from gateway.store import queries, references, windows
 from gateway.store.schema import FILE_NAME
+from gateway.terminal import show_progress
 from models.calibration.manifest import LONGEST_HISTORY_S
 from models.calibration.registry import Registry
 from models.deployment import Stay
@@ -30,26 +32,31 @@ def state_folder(sources: Sequence[Path]) -> Path | None:
     return folders[0].absolute() if folders else None
 
 
-def stored_windows(state_dir: Path, nodes: Sequence[str], period: Period, reference: Block | None) -> Block:
+def stored_windows(state_dir: Path, nodes: Sequence[str], period: Period, reference: Block | None) -> Recording:
     """Only those around a reference's values. Windows under a minute become minutes, as fine as training looks."""
     needed = _around(reference) if reference else [Period(period.start - HISTORY_NEEDED, period.end)]
+    lengths = {MINUTE}
+
+    def heard(database: sqlite3.Connection) -> Iterator[Block]:
+        stored = queries.extent(database) or period
+        first = max(needed[0].start, stored.start)
+        length = max(min(needed[-1].end, period.end, stored.end) - first, 1)
+        for start, end in needed:
+            for block in queries.blocks(database, nodes, start, min(end, period.end)):
+                show_progress("reading the store", (int(block.time[0]) - first) / length)
+                lengths.add(int(block.duration.max()))
+                yield windows.as_heard(block)
+
     with queries.opened(state_dir) as database:
-        blocks = [
-            _compact(coarsen(windows.as_heard(block), MINUTE))
-            for start, end in needed
-            for block in queries.blocks(database, nodes, start, min(end, period.end))
-        ]
-    if not blocks:
+        recording = _means(heard(database) if needed else [], MINUTE)
+    if not recording.time.size:
         raise InputError(f"the store in {state_dir} has no such readings at the times of the reference in that period")
-    longest = max(int(block.duration.max()) for block in blocks)  # the setting may have changed
-    if longest == MINUTE:
-        return join(blocks)
-    return coarsen(join(blocks), longest)
+    longest = max(lengths)  # the setting may have changed
+    return recording if longest == MINUTE else _means(in_pieces([recording]), longest)
 
 
-def _compact(block: Block) -> Block:
-    """Single precision holds a reading's six digits in half the memory."""
-    return replace(block, fields={name: values.astype(np.float32) for name, values in block.fields.items()})
+def _means(blocks: Iterable[Block], length: Duration) -> Recording:
+    return Recording.of(coarsen(block, length) for block in whole_periods(blocks, every(length)))
 
 
 def _around(reference: Block) -> list[Period]:

@@ -2,15 +2,14 @@
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from firmware_bridge.block import Block, join
+from firmware_bridge.block import Block
 from firmware_bridge.errors import InputError
+from firmware_bridge.recording import Recording, in_pieces
 from firmware_bridge.sensors import PmSensor
 from firmware_bridge.times import EVER, SECOND, Period, format_time
 from gateway.calibrations import node_log
@@ -19,7 +18,7 @@ from gateway.offline.files import NodeFiles, ReferenceFiles
 from gateway.offline.setup import FileSetup
 from gateway.offline.stored_data import state_folder, stored_reference, stored_windows
 from gateway.pipeline import Pipeline
-from gateway.terminal import say
+from gateway.terminal import say, show_progress
 from models.calibration.manifest import LONGEST_HISTORY_S
 from models.calibration.registry import DEFAULT, Registry
 from models.deployment import WEATHER_SENSOR, NodeProfile, sensor_of, sensors_behind
@@ -51,7 +50,7 @@ class TrainingRequest:
 
 
 class TrainingData(NamedTuple):
-    nodes: Block  # with the history before the period
+    nodes: Recording  # with the history before the period
     reference: Block
     options: TrainOptions
 
@@ -105,7 +104,7 @@ def _registry(request: TrainingRequest, state_dir: Path | None) -> Registry:
 
 def _for_transfer(
     request: TrainingRequest, state_dir: Path | None, registry: Registry
-) -> tuple[Block, Block, Inheritance]:
+) -> tuple[Recording, Block, Inheritance]:
     """The nodes to calibrate, and the reference that the corrected values make."""
     golden, target = request.reference_node, request.target
     wanted = [*request.nodes, *([golden] if golden else [])] if request.nodes else []
@@ -114,12 +113,18 @@ def _for_transfer(
         raise InputError("the nodes have no data in that period")
     everyone = replace(everyone, pm_sensors=_pm_sensors(request, registry, state_dir, everyone))
     lenders = _chosen(everyone, [golden] if golden else request.nodes)
-    outcome = Outcome.joined(list(Pipeline(registry).feed(lenders)))
-    reference, inheritance = from_golden_node(outcome, target, golden) if golden else from_median(outcome, target)
+    outcomes = _corrected(lenders, Pipeline(registry))
+    reference, inheritance = from_golden_node(outcomes, target, lenders) if golden else from_median(outcomes, target)
     others = [node for node in request.nodes or everyone.nodes if node != golden]
     if not others:
         raise InputError(f"there is no node but {golden} to calibrate")
     return _chosen(everyone, others), reference.between(*request.period), inheritance
+
+
+def _corrected(nodes: Recording, pipeline: Pipeline) -> Iterator[Outcome]:
+    for block in in_pieces([nodes]):
+        show_progress("correcting", float(nodes.time.searchsorted(block.time[0]) / len(nodes.time)))
+        yield from pipeline.feed(block)
 
 
 def _sha256(path: Path) -> str:
@@ -128,7 +133,7 @@ def _sha256(path: Path) -> str:
 
 
 def _pm_sensors(
-    request: TrainingRequest, registry: Registry, state_dir: Path | None, nodes: Block
+    request: TrainingRequest, registry: Registry, state_dir: Path | None, nodes: Recording
 ) -> dict[str, PmSensor]:
     registry.note_pm_sensors(last_saved(state_dir).snapshot.pm_sensors if state_dir else nodes.pm_sensors)
     if request.node_files.pm_sensor:
@@ -142,13 +147,12 @@ def _reference_for_store(request: TrainingRequest, state_dir: Path, registry: Re
     return stored_reference(state_dir, registry, request.nodes, request.target, next(iter(request.stations), None))
 
 
-def _windows(request: TrainingRequest) -> Block:
+def _windows(request: TrainingRequest) -> Recording:
     start, end = request.period.start - LONGEST_HISTORY_S * SECOND, request.period.end
-    # By a mask, since a slice would keep the whole file's blocks in memory.
-    return join([block.windows((block.time >= start) & (block.time < end)) for block in request.node_files.blocks()])
+    return Recording.of(block.between(start, end) for block in request.node_files.blocks())
 
 
-def _chosen(nodes: Block, wanted: Sequence[str]) -> Block:
+def _chosen(nodes: Recording, wanted: Sequence[str]) -> Recording:
     if absent := set(wanted).difference(nodes.nodes):
         raise InputError(f"there is no node {', '.join(sorted(absent))}; the nodes are {', '.join(nodes.nodes)}")
     nodes = nodes.for_nodes(list(dict.fromkeys(wanted or nodes.nodes)))
@@ -163,12 +167,15 @@ def _chosen(nodes: Block, wanted: Sequence[str]) -> Block:
 
 
 def _ruled_out(
-    request: TrainingRequest, registry: Registry, sensors: set[str], own: Block, reference: Block
+    request: TrainingRequest, registry: Registry, sensors: set[str], own: Recording, reference: Block
 ) -> list[Period]:
     """When the node was away from the station, or had other sensors than when the two last stood together."""
     node, log = own.nodes[0], registry.log
-    heard = own.time[(own.samples[0] > 0) & (own.time >= request.period.start)]
-    if node not in log.entries or not heard.size or not reference.time.size:
+    if node not in log.entries or not reference.time.size:
+        return []
+    windows = own.between(request.period.start, EVER)
+    heard = windows.time[windows.samples[0] > 0]
+    if not heard.size:
         return []
     overlap = Period(max(int(heard[0]), int(reference.time[0])), min(int(heard[-1]), int(reference.time[-1])) + 1)
     periods = log.away(node, registry.settings.get(node, NodeProfile()))
@@ -200,14 +207,13 @@ def _at_other_stations(registry: Registry, node: str, named: list[str], overlap:
     return []
 
 
-def _without_former_lives(nodes: Block, ruled_out: Mapping[str, Sequence[Period]]) -> Block:
+def _without_former_lives(nodes: Recording, ruled_out: Mapping[str, Sequence[Period]]) -> Recording:
     """What came before must not even be history: by the old cell's past, the checks would call the new one failed."""
-    starts = [[max((end for start, end in ruled_out[node] if start == -EVER), default=-EVER)] for node in nodes.nodes]
-    kept = nodes.time >= np.array(starts)
-    if kept.all():
-        return nodes
-    fields = {name: np.where(kept, values, np.nan) for name, values in nodes.fields.items()}
-    return replace(nodes, samples=nodes.samples * kept, fields=fields)
+    starts = {
+        node: max((end for start, end in periods if start == -EVER), default=-EVER)
+        for node, periods in ruled_out.items()
+    }
+    return replace(nodes, starts=starts)
 
 
 def _described(period: Period) -> str:

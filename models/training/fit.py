@@ -1,22 +1,18 @@
 """From nodes and a reference to calibrations. No files are touched here."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from importlib.metadata import version
 
 import numpy as np
 
 from firmware_bridge.block import Block
 from firmware_bridge.errors import InputError
-from firmware_bridge.fields import FIELDS, SECOND_CHANNEL
-from firmware_bridge.times import Period, format_time
+from firmware_bridge.recording import Windows
+from firmware_bridge.times import format_time
 from models.calibration.folder import Calibration, sha256
 from models.calibration.manifest import Box, Manifest
-from models.training.data import overlap
 from models.training.data.borrowing import with_borrowed
-from models.training.data.cleaning import cleaned
-from models.training.data.examples import Chosen, build_examples, periods_for, truth_for, without
-from models.training.data.inputs import plain_inputs
+from models.training.data.preparing import checked_examples, noting_refusal
 from models.training.data.table import Examples
 from models.training.describe import HeldOut, seen_range, training_facts
 from models.training.estimators.kinds import WHITE_BOXES, BlackBox, black_box
@@ -29,7 +25,7 @@ _NOTHING_INHERITED = Inheritance(parents=(), base=0, share=0, upward=1, is_valid
 WEAK_CORRELATION = 0.5  # below it, the calibration explains under a quarter of the reference's variance
 
 
-def fit(nodes: Block, reference: Block, target: str, options: TrainOptions | None = None) -> dict[str, Calibration]:
+def fit(nodes: Windows, reference: Block, target: str, options: TrainOptions | None = None) -> dict[str, Calibration]:
     """One calibration for each node that can have one; InputError if none can.
 
     Windows without a reference value only warm the history. The reference has one station, or one for each node under
@@ -39,52 +35,17 @@ def fit(nodes: Block, reference: Block, target: str, options: TrainOptions | Non
     problems: dict[str, str] = {}
     of_all_nodes = checked_examples(nodes, reference, target, options, problems)
     calibrations = {}
-    for examples in of_all_nodes:
-        with _recording_refusal(problems, examples.node):
+    for done, examples in enumerate(of_all_nodes):
+        options.progress("fitting", done / len(of_all_nodes))
+        with noting_refusal(problems, examples.node):
             calibrations[examples.node] = calibrate(with_borrowed(examples, of_all_nodes), options)
     calibrations |= _matched_to_golden(calibrations, of_all_nodes, reference, options)
+    options.progress("", 1)
     if not calibrations:
         raise InputError(_summary(problems))
     if problems:
         options.say(f"left out {_summary(problems)}")
     return calibrations
-
-
-def checked_examples(
-    nodes: Block, reference: Block, target: str, options: TrainOptions, problems: dict[str, str]
-) -> list[Examples]:
-    """The examples of each node that passes the checks. Why another does not goes into `problems`."""
-    if not nodes.time.size or not reference.time.size:
-        raise InputError(f"the {'reference has' if nodes.time.size else 'nodes have'} no data in that period")
-    kept = without(nodes, options.excluded)
-    truth = truth_for(nodes, reference, target)
-    periods = periods_for(kept, reference, truth)
-
-    chosen: dict[str, Chosen] = {}
-    for row, node in enumerate(nodes.nodes):
-        with _recording_refusal(problems, node):
-            fields = _fields(nodes, row)
-            plain = plain_inputs(target, fields, options)
-            spare = () if options.inputs else fields
-            chosen[node] = plain, tuple(black_box(options).extra_inputs(plain, spare, periods.length))
-
-    # A faulty period also lingers in the history of later examples, so they are built again without it.
-    uncleaned = list(build_examples(kept, truth, target, chosen, periods, options))
-    faulty = {examples.node: _faulty_periods(examples) for examples in uncleaned}
-    healthy = uncleaned
-    if any(faulty.values()):
-        healthy = list(build_examples(without(kept, faulty), truth, target, chosen, periods, options))
-
-    passed = []
-    for whole, examples in zip(uncleaned, map(cleaned, healthy), strict=True):
-        with _recording_refusal(problems, examples.node):
-            overlap.check_amount(examples, nodes.for_nodes([examples.node]), reference)
-            warnings = list(overlap.check_lag(whole)) if options.check_lag else []
-            warnings += overlap.warnings(whole, examples)
-            for warning in warnings:
-                options.say(f"{examples.node}: {warning}")
-            passed.append(examples)
-    return passed
 
 
 def calibrate(examples: Examples, options: TrainOptions) -> Calibration:
@@ -154,11 +115,6 @@ def _note(options: TrainOptions) -> str:
     return "The scores flatter the model if it was fitted on this period." if options.own_model else ""
 
 
-def _faulty_periods(examples: Examples) -> list[Period]:
-    starts = np.setdiff1d(examples.time, cleaned(examples).time)
-    return [Period(start, start + examples.averaging) for start in starts]
-
-
 def _held_out(examples: Examples, fit_white: Callable[[Examples], Model], box: BlackBox) -> HeldOut:
     parts = []
     for earlier, later in examples.forward_splits(box.cuts):
@@ -172,26 +128,6 @@ def _held_out(examples: Examples, fit_white: Callable[[Examples], Model], box: B
         parts.append((future.y, white, black, future.own, beyond))
     y, white, black, own, beyond = (np.concatenate(column) for column in zip(*parts, strict=True))
     return HeldOut(y, white, black, own, beyond, box.leeway, examples.averaging)
-
-
-def _fields(nodes: Block, row: int) -> list[str]:
-    """The fields of which that node has values. A second PM channel counts as the first, into which it is merged."""
-    fields = []
-    for name, values in nodes.fields.items():
-        if np.isnan(values[row]).all():
-            continue
-        is_pm = name in FIELDS and FIELDS[name].kind == "pm"
-        fields.append(name.removesuffix(SECOND_CHANNEL) if is_pm else name)
-    return list(dict.fromkeys(fields))
-
-
-@contextmanager
-def _recording_refusal(problems: dict[str, str], node: str) -> Iterator[None]:
-    """One node's bad data must not cost the others their calibrations."""
-    try:
-        yield
-    except InputError as error:
-        problems[node] = str(error)
 
 
 def _summary(problems: dict[str, str]) -> str:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Literal
 from firmware_bridge.times import Period
 
 if TYPE_CHECKING:  # `aqgate train --help` reads this file, and must not wait for numpy
-    from firmware_bridge.block import Block, Floats, Ints
+    from firmware_bridge.block import Floats, Ints
+    from firmware_bridge.recording import Windows
     from models.calibration.folder import Calibration
     from models.calibration.manifest import Calendar, Parent
     from models.training.estimators.own_model import OwnModel
@@ -25,7 +26,7 @@ class Inheritance:
     share: float
     upward: float
     is_validated: bool
-    golden: "tuple[Calibration, Block] | None" = None  # its calibration and windows, if there is just one
+    golden: "tuple[Calibration, Windows] | None" = None  # its calibration and windows, if there is just one
 
 
 @dataclass(frozen=True)
@@ -44,3 +45,4 @@ class TrainOptions:
     sources: Mapping[str, str] = field(default_factory=dict)  # as in the manifest
     check_lag: bool = True
     say: Callable[[str], None] = lambda line: None  # told of warnings, and why a node is left out
+    progress: Callable[[str, float], None] = lambda task, share: None

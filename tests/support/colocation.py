@@ -10,7 +10,7 @@ from firmware_bridge.block import Block
 from firmware_bridge.times import DAY, HOUR, parse_time
 from models.calibration.registry import Registry
 from models.core import Core
-from models.training.fit import checked_examples
+from models.training.data.preparing import checked_examples
 from models.training.options import TrainOptions
 
 START = parse_time("2026-06-01")

@@ -11,6 +11,7 @@ from firmware_bridge.block import Block, Mask
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import TARGETS
 from firmware_bridge.local_time import local_periods
+from firmware_bridge.recording import in_pieces
 from firmware_bridge.tables.capture import is_capture
 from firmware_bridge.tables.losses import listing
 from firmware_bridge.tables.read import holds_corrected
@@ -18,7 +19,6 @@ from firmware_bridge.times import HOUR, Period, Time, parse_time
 from gateway.calibrations import node_log
 from gateway.config.settings import Settings
 from gateway.offline.files import NodeFiles
-from gateway.offline.pieces import in_pieces
 from gateway.offline.replay import replay
 from gateway.offline.setup import FileSetup
 from gateway.payloads import EventPayload, estimates_of

@@ -9,8 +9,10 @@ import numpy as np
 from firmware_bridge.arrays import ratio
 from firmware_bridge.block import Block, Floats, Ints, join
 from firmware_bridge.errors import InputError
+from firmware_bridge.fields import other_channel
 from firmware_bridge.flags import Effect
 from firmware_bridge.means import coarsen, covered
+from firmware_bridge.recording import Windows
 from firmware_bridge.times import DAY, HOUR, MINUTE, Duration, Time
 from firmware_bridge.validity import affected
 from models.calibration.manifest import Input
@@ -35,6 +37,13 @@ class Averaging(NamedTuple):
 
     length: Duration
     phase: Duration  # a station in India starts its hours at half past, and any station its days at its own midnight
+
+
+class Overlap(NamedTuple):
+    """How long one node and the reference both have values."""
+
+    covered: float  # a node that speaks seldom covers the time between its values too
+    in_windows: int
 
 
 def truth_for(nodes: Block, reference: Block, target: str) -> Floats:
@@ -62,18 +71,23 @@ def without(nodes: Block, periods: Mapping[str, Sequence[tuple[Time, Time]]]) ->
     return replace(nodes, samples=np.where(blank, 0, nodes.samples), fields=fields)
 
 
-def periods_for(nodes: Block, reference: Block, truth: Floats) -> Averaging:
-    """The averaging time that the overlap allows, in phase with the coarser of the two sources."""
+def overlaps(nodes: Block, truth: Floats) -> list[Overlap]:
     paired = ~np.isnan(truth) & (nodes.samples > 0)
-    first_of_hours = np.unique(nodes.time // HOUR, return_index=True)[1]
-    overlap = covered(nodes.time, nodes.duration, paired, first_of_hours).sum(axis=1).max()
+    first_of_hours = np.flatnonzero(np.diff(nodes.time // HOUR, prepend=-1))
+    time_covered = covered(nodes.time, nodes.duration, paired, first_of_hours).sum(axis=1)
+    return list(map(Overlap, time_covered, paired.sum(axis=1) * nodes.duration))
+
+
+def periods_for(nodes: Windows, reference: Block, of_nodes: Sequence[Overlap]) -> Averaging:
+    """The averaging time that the longest overlap allows, in phase with the coarser of the two sources."""
+    overlap = max(each.covered for each in of_nodes)
     wanted = next(period for period, least in AVERAGING_FROM_OVERLAP.items() if overlap >= least)
-    if overlap > SPARSE_FROM * (paired.sum(axis=1) * nodes.duration).max():
+    if overlap > SPARSE_FROM * max(each.in_windows for each in of_nodes):
         wanted = HOUR  # a shorter period may hold too few of its values
     averaging = int(max(wanted, nodes.duration.max(), reference.duration.max()))
     if averaging > DAY:
         raise InputError("the rows are more than a day apart; a calibration needs daily values at least")
-    coarser = max(reference, nodes, key=lambda block: block.duration.max())
+    coarser = nodes if nodes.duration.max() > reference.duration.max() else reference
     minutes_past = coarser.time % coarser.duration.max() // MINUTE
     commonest = int(np.bincount(minutes_past).argmax())
     return Averaging(averaging, commonest * MINUTE)
@@ -115,9 +129,11 @@ def _period_means(
 ) -> tuple[Block, Floats]:
     """The means of the inputs and the truth over the usable windows, and the key's value in each such window.
 
-    A window is usable if it has a reference value and a healthy key. Averaging begin on the clock of `shifted_time`.
+    A window is usable if it has a reference value and a healthy key. Periods begin on the clock of `shifted_time`.
     """
     specs = {spec.name: spec for plain, extra in chosen.values() for spec in (*plain, *extra)}
+    needed = {name for spec in specs.values() for name in (spec.field, other_channel(spec.field))}
+    nodes = replace(nodes, fields={name: values for name, values in nodes.fields.items() if name in needed})
     keys = {nodes.nodes.index(node): plain[0].field for node, (plain, _) in chosen.items()}
     state = State(list(nodes.nodes))
     key_values = np.full(nodes.shape, np.nan)
@@ -173,8 +189,7 @@ def _chunks(time: Ints, windows: int) -> Iterator[slice]:
 
 def _inputs(state: State, block: Block, specs: Sequence[Input]) -> Block:
     """A block whose fields are the inputs, with one field for each step of those that have steps."""
-    block = replace(block, fields={name: values.astype(float, copy=False) for name, values in block.fields.items()})
-    checked, features = prepare(state, block, [spec.field for spec in specs if spec.span_s])
+    checked, features = prepare(state, block.in_double_precision(), [spec.field for spec in specs if spec.span_s])
     fields: dict[str, Floats] = {}
     for spec in specs:
         values = features.values(spec)

@@ -1,15 +1,16 @@
 """The paper's remedies for a drifting node, each of which makes a new calibration. They need the `train` extra."""
 
-import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from firmware_bridge.block import Block, Floats, Ints
+from firmware_bridge.arrays import median
+from firmware_bridge.block import Block, Floats, Ints, join
 from firmware_bridge.errors import InputError
-from firmware_bridge.means import coarsen
+from firmware_bridge.means import coarsen, every, whole_periods
+from firmware_bridge.recording import Recording, Windows, in_pieces
 from firmware_bridge.reference import ReferenceValue
 from firmware_bridge.times import EVER, HOUR, WEEK, Period, Time
 from models.calibration.folder import Calibration
@@ -63,7 +64,7 @@ def paper_challenger(
 class Paper:
     """`alert` is when drift was declared, and `colocation` what the first calibration was trained on."""
 
-    nodes: Block
+    nodes: Windows
     reference: Block
     target: str
     options: TrainOptions
@@ -87,23 +88,21 @@ class Paper:
     def _last_week(self) -> Period:
         return Period(self.alert - WEEK, self.alert)
 
-    def _colocated(self, nodes: Block, options: TrainOptions) -> dict[str, Calibration]:
+    def _colocated(self, nodes: Windows, options: TrainOptions) -> dict[str, Calibration]:
         return fit(nodes, self.reference.between(*self.colocation), self.target, options)
 
     def _general(self) -> Calibration:
         """One model for all, fitted to the median of each field over the fleet."""
-        fleet = self.nodes.between(self.colocation.start - WARM_UP, self.colocation.end)
-        if len(fleet.nodes) == 1:
+        if len(self.nodes.nodes) == 1:
             self.options.say("with one node, the general model is that node's own")
+        pieces = in_pieces([self.nodes], self.colocation.start - WARM_UP, self.colocation.end)
+        return self._colocated(Recording.of(map(self._median, pieces)), self.options)["general"]
+
+    def _median(self, fleet: Block) -> Block:
         there = np.array([outside(fleet.time, self.options.excluded.get(node, ())) for node in fleet.nodes])
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # windows in which no node has a value
-            fields = {
-                name: np.nanmedian(np.where(there, values, np.nan), axis=0, keepdims=True)
-                for name, values in fleet.fields.items()
-            }
+        fields = {name: median(np.where(there, values, np.nan))[None] for name, values in fleet.fields.items()}
         samples = fleet.samples.sum(axis=0, keepdims=True)
-        median = Block(("general",), fleet.time, fleet.duration.max(keepdims=True), samples, fields)
-        return self._colocated(median, self.options)["general"]
+        return Block(("general",), fleet.time, fleet.duration.max(keepdims=True), samples, fields)
 
     def _scored_on(self, node: str, general: Calibration) -> Calibration:
         """The fleet's median is no node, and its scores say nothing of one that reads far from the median."""
@@ -152,14 +151,19 @@ class Paper:
         return stack(general, own, boxes[:, :, usable], truth[usable], int(by_own.time[-1]) + HOUR)
 
     def _predicted(self, node: str, calibration: Calibration, period: Period) -> HourlyPredictions:
-        block = self.nodes.for_nodes([node]).between(period.start - WARM_UP, period.end)
         core = Core(Registry.serving({node: calibration}))
-        estimates = core.step(block).estimates.get(self.target) if block.time.size else None
-        if not estimates:
+        names = HourlyPredictions._fields[1:]
+
+        def predicted() -> Iterator[Block]:
+            for block in in_pieces([self.nodes.for_nodes([node])], period.start - WARM_UP, period.end):
+                if estimates := core.step(block).estimates.get(self.target):
+                    yield replace(block, fields={name: getattr(estimates, name) for name in names}, flags={})
+
+        parts = [coarsen(block, HOUR, LEAST_SHARE) for block in whole_periods(predicted(), every(HOUR))]
+        if not parts:
             raise InputError(f"{node} has no data for {self.target} before the alert")
-        fields = {name: getattr(estimates, name) for name in HourlyPredictions._fields[1:]}
-        hourly = coarsen(replace(block, fields=fields, flags={}), HOUR, LEAST_SHARE).between(*period)
-        return HourlyPredictions(hourly.time, *(hourly.fields[name][0] for name in fields))
+        hourly = join(parts).between(*period)
+        return HourlyPredictions(hourly.time, *(hourly.fields[name][0] for name in names))
 
     def _truth(self, node: str, hours: Ints) -> Floats:
         station = self.reference.for_nodes([node] if node in self.reference.nodes else self.reference.nodes[:1])

@@ -35,7 +35,7 @@ class SearchRange(NamedTuple):
 
 SIGNAL_RANGE = SearchRange(1e-3, 30)
 NOISE_RANGE = SearchRange(1e-3, 3)
-LENGTH_SCALE_RANGE = SearchRange(0.2, 100)  # in standard deviations of an input6, 300, 25
+LENGTH_SCALE_RANGE = SearchRange(0.2, 100)  # in standard deviations of an input
 
 
 @dataclass(frozen=True)
