@@ -9,6 +9,7 @@ from types import ModuleType
 
 from firmware_bridge.errors import InputError
 from gateway.cli.parser import CommandParser
+from gateway.cli.stopping import tidy_on_signals
 from gateway.terminal import as_text, text_only
 from gateway.version import version
 
@@ -51,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         parser.set_defaults(typed=shlex.join(["aqgate", *words]))  # for advice that gives a whole command
         args = parser.parse_once(words)
-        with text_only():
+        with tidy_on_signals(), text_only():
             return _module(args.command).run(args) or 0
     except InputError as error:
         problem = str(error)
