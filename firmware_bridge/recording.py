@@ -1,5 +1,6 @@
 """More windows than fit in memory. They wait in a temporary file, and are taken out by node or by time."""
 
+import os
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,8 +11,9 @@ import numpy as np
 
 from firmware_bridge.block import Block, Floats, Ints
 from firmware_bridge.flags import Flag
+from firmware_bridge.means import coarsen, every, whole_periods
 from firmware_bridge.sensors import PmSensor
-from firmware_bridge.times import EVER, Time
+from firmware_bridge.times import EVER, Duration, Time
 
 CELLS_A_PIECE = 30_000  # node-windows; the core is no faster on more
 _KEPT_IN_MEMORY = 4 * 2**20  # bytes; a small recording never touches the disk
@@ -27,21 +29,36 @@ class _StoredBlock(NamedTuple):
     flags: tuple[Flag, ...]
 
 
-class _BlockFile:
+class BlockFile:
+    """Blocks are added in order of time."""
+
     def __init__(self) -> None:
         self.blocks: list[_StoredBlock] = []
+        self._times: list[Ints] = [np.zeros(0, np.int64)]
+        self._durations: dict[str, int] = {}
+        self._pm_sensors: dict[str, PmSensor] = {}
         self._file = SpooledTemporaryFile(_KEPT_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
 
     def add(self, block: Block) -> None:
+        self._durations.update(zip(block.nodes, block.duration.tolist(), strict=True))
+        self._pm_sensors |= block.pm_sensors
+        if not block.time.size:
+            return
         arrays = [block.samples, *block.fields.values(), *block.flags.values()]
         position_of = {}
         for row, node in enumerate(block.nodes):
-            position_of[node] = self._file.tell()
+            position_of[node] = self._file.seek(0, os.SEEK_END)
             self._file.write(np.array([array[row] for array in arrays], _NUMBER).tobytes())
         first = self.blocks[-1].columns.stop if self.blocks else 0
         columns = range(first, first + len(block.time))
         self.blocks.append(_StoredBlock(columns, position_of, tuple(block.fields), tuple(block.flags)))
+        self._times.append(block.time.copy())
+
+    def recording(self) -> "Recording":
+        """Of all that has been added so far."""
+        durations = np.array(list(self._durations.values()))
+        return Recording(tuple(self._durations), np.concatenate(self._times), durations, self._pm_sensors, self)
 
     def table(self, block: _StoredBlock, node: str) -> Floats:
         rows = 1 + len(block.fields) + len(block.flags)
@@ -58,23 +75,19 @@ class Recording:
     time: Ints
     duration: Ints
     pm_sensors: dict[str, PmSensor]
-    file: _BlockFile
+    file: BlockFile
     starts: Mapping[str, Time] = field(default_factory=dict)  # by node; what came before is left out
 
     @classmethod
     def of(cls, blocks: Iterable[Block]) -> "Recording":
-        """The blocks follow one another in time."""
-        file = _BlockFile()
-        times: list[Ints] = [np.zeros(0, np.int64)]
-        durations: dict[str, int] = {}
-        pm_sensors: dict[str, PmSensor] = {}
+        file = BlockFile()
         for block in blocks:
-            durations.update(zip(block.nodes, block.duration.tolist(), strict=True))
-            pm_sensors |= block.pm_sensors
-            if block.time.size:
-                file.add(block)
-                times.append(block.time.copy())
-        return cls(tuple(durations), np.concatenate(times), np.array(list(durations.values())), pm_sensors, file)
+            file.add(block)
+        return file.recording()
+
+    @classmethod
+    def of_means(cls, blocks: Iterable[Block], length: Duration) -> "Recording":
+        return cls.of(coarsen(block, length) for block in whole_periods(blocks, every(length)))
 
     def for_nodes(self, nodes: Sequence[str]) -> "Recording":
         rows = [self.nodes.index(node) for node in nodes]
@@ -117,7 +130,7 @@ Windows = Block | Recording
 
 
 def in_pieces(sources: Iterable[Windows], start: Time = -EVER, end: Time = EVER) -> Iterator[Block]:
-    """Small blocks in double precision, as the core takes them, for commands that need memory of their own too."""
+    """Small blocks in double precision, as the core takes them. It needs some 2 kB for each node-window."""
     for source in sources:
         time = source.time[(source.time >= start) & (source.time < end)]
         starts = time[:: max(CELLS_A_PIECE // len(source.nodes), 1)].tolist()

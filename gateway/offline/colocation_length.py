@@ -13,7 +13,6 @@ import numpy as np
 
 from firmware_bridge.block import Block, join
 from firmware_bridge.errors import InputError
-from firmware_bridge.recording import in_pieces
 from firmware_bridge.times import DAY, MINUTE, Period
 from gateway.offline.files import NodeFiles
 from gateway.offline.replay import replay
@@ -84,7 +83,7 @@ def _tested(
     for node, calibration in trained.items():
         calibration.save(folder / node / rules.target)
     (folder / DEFAULT).mkdir(exist_ok=True)
-    outcomes = replay(replace(setup, models=folder), in_pieces([nodes], rules.span.start - HISTORY, rules.span.end))
+    outcomes = replay(replace(setup, models=folder), [nodes.between(rules.span.start - HISTORY, rules.span.end)])
     everyone = Pairing(rules).pair(outcomes, reference)
     return [pairs.having("switched") for pairs in everyone if pairs.node in trained or not trained]
 

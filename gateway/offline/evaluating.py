@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from firmware_bridge.block import Block
-from firmware_bridge.recording import in_pieces
 from gateway.offline.colocation_length import ByLength, error_by_length
 from gateway.offline.files import NodeFiles, ReferenceFiles
 from gateway.offline.replay import replay
@@ -72,5 +71,5 @@ def evaluate_files(request: EvaluationRequest) -> AgainstReference | WithoutRefe
 
 def _pairs(request: EvaluationRequest, setup: FileSetup, pairing: Pairing, reference: Block | None) -> list[Pairs]:
     """Every node goes through the core, and from the file's start: history and neighbours shape the values."""
-    outcomes = replay(setup, in_pieces(request.node_files.blocks(setup.window)), colocated=True)
+    outcomes = replay(setup, request.node_files.blocks(setup.window), colocated=True)
     return pairing.pair(outcomes, reference)

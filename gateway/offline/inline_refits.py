@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable, Iterator
 
 from firmware_bridge.block import Block
 from firmware_bridge.errors import InputError
+from firmware_bridge.recording import BlockFile, in_pieces
 from firmware_bridge.reference import ReferenceValue
-from firmware_bridge.times import EVER, WEEK, Time, format_time
+from firmware_bridge.times import EVER, Time, format_time
 from gateway.terminal import say
 from models.calibration.folder import Calibration
 from models.calibration.registry import Registry
-from models.repair.refit.trial import LOOK_BACK, RefitRequest
+from models.repair.refit.trial import RefitRequest
 
 
 class InlineRefitter:
@@ -19,14 +20,12 @@ class InlineRefitter:
         self._registry = registry
         self._method = method
         self._values_between = values_between
-        self._past: list[Block] = []
+        self._past = BlockFile()
         self._requests: list[RefitRequest] = []
 
     def remember(self, block: Block) -> None:
         """Call it as each block comes out of the pipeline. A refit needs only what went before its request."""
-        if self._method == "default":  # the paper's methods go back to the co-location
-            self._past = [past for past in self._past if past.time[-1] > block.time[0] - LOOK_BACK - 2 * WEEK]
-        self._past.append(block)
+        self._past.add(block)
 
     def submit(self, request: RefitRequest) -> None:
         self._requests.append(request)
@@ -42,11 +41,14 @@ class InlineRefitter:
             yield request, calibration
 
     def _fit(self, request: RefitRequest) -> Calibration:
+        past = self._past.recording()
         if self._method == "default":
             from models.training.refit import fit_challenger, history_needed
 
-            return fit_challenger(request, self._past, self._values_between(*history_needed(request)))
+            history = history_needed(request)
+            own_blocks = in_pieces([past.for_nodes([request.node])], *history)
+            return fit_challenger(request, own_blocks, self._values_between(*history))
         from models.training.drift_paper.methods import paper_challenger
 
         values = self._values_between(-EVER, request.time)
-        return paper_challenger(self._method, request, self._past, values, self._registry)
+        return paper_challenger(self._method, request, past, values, self._registry)

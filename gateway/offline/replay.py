@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from firmware_bridge.block import Block
+from firmware_bridge.recording import in_pieces
 from firmware_bridge.tables.losses import listing
 from gateway.config.core_setup import switch_rules
 from gateway.offline.file_feed import FileFeed, FileRepair
@@ -30,7 +31,7 @@ def replay(
         pipeline = Pipeline(registry, switch_rules(setup.settings))
     seen: set[str] = set()
     told: set[str] = set()
-    for block in blocks:
+    for block in in_pieces(blocks):
         newcomers = [node for node in block.nodes if node not in seen]
         seen.update(newcomers)
         if setup.models:

@@ -1,7 +1,7 @@
 """A gateway's store as the source of `train`: its readings, and what its stations delivered."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,9 +9,8 @@ import numpy as np
 
 from firmware_bridge.block import Block
 from firmware_bridge.errors import InputError
-from firmware_bridge.means import coarsen, every, whole_periods
 from firmware_bridge.recording import Recording, in_pieces
-from firmware_bridge.times import DAY, EVER, MINUTE, SECOND, Duration, Period
+from firmware_bridge.times import DAY, EVER, MINUTE, SECOND, Period
 from gateway.store import queries, references, windows
 from gateway.store.schema import FILE_NAME
 from gateway.terminal import show_progress
@@ -48,15 +47,11 @@ def stored_windows(state_dir: Path, nodes: Sequence[str], period: Period, refere
                 yield windows.as_heard(block)
 
     with queries.opened(state_dir) as database:
-        recording = _means(heard(database) if needed else [], MINUTE)
+        recording = Recording.of_means(heard(database) if needed else [], MINUTE)
     if not recording.time.size:
         raise InputError(f"the store in {state_dir} has no such readings at the times of the reference in that period")
     longest = max(lengths)  # the setting may have changed
-    return recording if longest == MINUTE else _means(in_pieces([recording]), longest)
-
-
-def _means(blocks: Iterable[Block], length: Duration) -> Recording:
-    return Recording.of(coarsen(block, length) for block in whole_periods(blocks, every(length)))
+    return recording if longest == MINUTE else Recording.of_means(in_pieces([recording]), longest)
 
 
 def _around(reference: Block) -> list[Period]:

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from firmware_bridge.block import Block, join
+from firmware_bridge.block import Block
 from firmware_bridge.errors import InputError
-from firmware_bridge.means import coarsen
+from firmware_bridge.recording import Recording, in_pieces
 from firmware_bridge.reference import ReferenceValue
 from firmware_bridge.times import EVER, MINUTE, WEEK, Period
 from models.calibration.folder import Calibration
@@ -16,7 +16,7 @@ from models.training.options import TrainOptions
 
 
 class RefitData(NamedTuple):
-    nodes: Block
+    nodes: Recording
     reference: Block
     options: TrainOptions
 
@@ -27,21 +27,18 @@ def history_needed(request: RefitRequest) -> Period:
 
 
 def fit_challenger(request: RefitRequest, blocks: Iterable[Block], values: Iterable[ReferenceValue]) -> Calibration:
-    history = history_needed(request)
-    own_blocks = (block.for_nodes([request.node]).between(*history) for block in blocks)
-    nodes, reference, options = refit_data(request, own_blocks, values)
+    """`blocks` are the node's own, over `history_needed`."""
+    nodes, reference, options = refit_data(request, blocks, values)
     recent = reference.between(request.time - LOOK_BACK, request.time)
     return fit(nodes, recent, request.target, options)[request.node]
 
 
 def refit_data(request: RefitRequest, blocks: Iterable[Block], values: Iterable[ReferenceValue]) -> RefitData:
     """Only what the core could know when it asked, and nothing from before the node's newest sensor."""
-    parts = [block.between(request.since, request.time) for block in blocks]
-    parts = [part for part in parts if part.time.size]
-    if not parts:
+    nodes = Recording.of(block.between(request.since, request.time) for block in blocks)
+    if not nodes.time.size:
         raise InputError(f"{request.node} has no readings to fit to")
-    nodes = join(parts)
-    nodes = coarsen(nodes, max(int(nodes.duration.max()), MINUTE))
+    nodes = Recording.of_means(in_pieces([nodes]), max(int(nodes.duration.max()), MINUTE))
     known = (value for value in values if value.end <= request.reference_until)
     options = TrainOptions(
         basis="repaired",

@@ -11,7 +11,6 @@ from firmware_bridge.block import Block, Mask
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import TARGETS
 from firmware_bridge.local_time import local_periods
-from firmware_bridge.recording import in_pieces
 from firmware_bridge.tables.capture import is_capture
 from firmware_bridge.tables.losses import listing
 from firmware_bridge.tables.read import holds_corrected
@@ -86,7 +85,7 @@ def from_files(files: NodeFiles, setup: FileSetup, request: ReportRequest) -> Re
     names = listing([path.name for path in files.paths], 20)
     stretches: Iterator[Stretch]
     if setup.models or not any(are_corrected):
-        stretches = map(_replayed_stretch, replay(setup, in_pieces(files.blocks(setup.window))))
+        stretches = map(_replayed_stretch, replay(setup, files.blocks(setup.window)))
         origin = f"{names}, corrected for this report"
     elif all(are_corrected):
         # aqgate writes its stamps in UTC, so a time zone can only be meant for the days.

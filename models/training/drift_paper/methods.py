@@ -42,12 +42,12 @@ class HourlyPredictions(NamedTuple):
 
 
 def paper_challenger(
-    method: str, request: RefitRequest, blocks: Sequence[Block], values: Iterable[ReferenceValue], registry: Registry
+    method: str, request: RefitRequest, past: Recording, values: Iterable[ReferenceValue], registry: Registry
 ) -> Calibration:
     """It has the kinds of box that the node's co-location had. The general model takes all nodes at its station."""
     node = request.node
-    fleet = sorted({other for block in blocks for other in block.nodes if registry.stays(other) == request.stays})
-    nodes, reference, options = refit_data(request, (block.for_nodes(fleet) for block in blocks), values)
+    fleet = sorted(other for other in past.nodes if registry.stays(other) == request.stays)
+    nodes, reference, options = refit_data(request, in_pieces([past.for_nodes(fleet)]), values)
     colocation = Period(-EVER, request.alert - WEEK)
     manifests = (calibration.manifest for calibration in registry.fallbacks[node, request.target])
     first = next((manifest for manifest in manifests if manifest.basis == "colocation"), None)
