@@ -63,10 +63,6 @@ class Pipeline:
                 on_trial.append((request, calibration))
         return on_trial
 
-    @property
-    def has_trial(self) -> bool:
-        return self._core.has_trial
-
     def snapshot(self) -> Snapshot:
         return self._core.snapshot()
 

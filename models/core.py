@@ -15,7 +15,7 @@ from firmware_bridge.block import Block, Floats, Ints, Mask
 from firmware_bridge.fields import TARGETS, senses
 from firmware_bridge.flags import Flag
 from firmware_bridge.reference import ReferenceValue
-from firmware_bridge.times import DAY, EVER, HOUR, Duration, Time
+from firmware_bridge.times import EVER, HOUR, Duration, Time
 from models.calibration.folder import Calibration
 from models.calibration.manifest import PREDICTION
 from models.calibration.registry import Registry
@@ -82,10 +82,6 @@ class Core:
             yield self._step_piece(rest.between(start, end), requests, promotions)
             rest = rest.between(end, EVER)
 
-    @property
-    def has_trial(self) -> bool:
-        return bool(self._repairer.on_trial)
-
     def add_reference(self, values: Iterable[ReferenceValue], delay: Duration = 0) -> None:
         """No value is used until `delay` after its end."""
         self._repairer.reference.add(values, delay)
@@ -106,13 +102,10 @@ class Core:
         self._heeded = None
 
     def _next_change(self, block: Block) -> Time:
-        """The log's next entry, or the next midnight while repair has something to do then."""
+        """The log's next entry, or a midnight at which repair has something to do."""
         start = int(block.time[0])
         change = next((time for time in self._registry.log.times if time > start), EVER)
-        midnight = (start // DAY + 1) * DAY
-        if midnight <= block.time[-1] and self._repairer.has_daily_work(block):
-            return min(change, midnight)
-        return change
+        return min(change, self._repairer.next_decision(block, until=min(change, int(block.time[-1]))))
 
     def _follow_log(self, time: Time) -> None:
         heeded = bisect_right(self._registry.log.times, time), len(self._state.nodes), self._registry.version

@@ -18,7 +18,6 @@ from models.deployment import NodeProfile
 from models.outcome import Outcome
 from models.repair.online.hourly_log import OPEN_DAYS
 from models.repair.reference import by_the_hour
-from models.repair.repairer import may_refit
 from models.repair.rules import RepairRules
 
 LONGEST_BLOCK = 2 * WEEK  # repair is slow enough for the progress to stand still on longer ones
@@ -87,7 +86,7 @@ class FileRepair:
         self._delivered_until = max(start, int(block.time[-1]) + 1)
         pipeline.add_reference(self._values_between(start, self._delivered_until), self._feed.delay)
         for outcome in pipeline.feed(block):
-            if self.refitter and (pipeline.has_trial or may_refit(self._registry, self.rules, block, self._targets)):
+            if self.refitter:
                 self.refitter.remember(outcome.block)
             self._targets_at_stations.update(target for _, target in outcome.repair)
             yield outcome

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from firmware_bridge.block import Block, Floats, Ints, Mask
 from firmware_bridge.fields import senses
 from firmware_bridge.flags import Cause, Effect
-from firmware_bridge.times import DAY, HOUR, Time
+from firmware_bridge.times import DAY, EVER, HOUR, Time
 from firmware_bridge.validity import affected
 from models.calibration.folder import Calibration
 from models.calibration.registry import NodeTarget, Registry
@@ -26,6 +25,7 @@ from models.repair.online.corrector import NodeWindows
 from models.repair.online.hourly_log import OPEN_DAYS
 from models.repair.online.signals import CALIBRATED, read_signals
 from models.repair.reference import ReferenceHours
+from models.repair.refit.policy import FIRST_WAIT
 from models.repair.refit.scheduler import Scheduler
 from models.repair.refit.trial import Challenger, Promotion, RefitRequest
 from models.repair.rules import RepairRules
@@ -33,6 +33,7 @@ from models.repair.standing import RepairState, Standing
 from models.state import State
 
 FIT_TIME = HOUR  # a challenger's trial begins this long after the request, so that a replay's begins as the daemon's
+_LONGEST_SKIP_DAYS = FIRST_WAIT // 24  # a node that is not known yet can ask for a fit no sooner
 
 _FLAG_OF = {
     RepairState.DIVERGED: Cause.REPAIR_HALTED,
@@ -109,10 +110,24 @@ class Repairer:
                 repair.trial.challenger = None
             self._drop_unused_correctors(node, target, repair)
 
-    def has_daily_work(self, block: Block) -> bool:
-        """Whether a midnight within this block can bring a request, a promotion or a lender's values."""
-        can_refit = may_refit(self._registry, self._rules, block, self.reference.targets)
-        return can_refit or bool(self.on_trial or self._lenders)
+    def next_decision(self, block: Block, until: Time) -> Time:
+        """The midnight at which to call `begin_day` next, if any is needed by `until`.
+
+        Midnights that can bring no request, verdict or lender's values are skipped, since long pieces cost less. The
+        last one never is, or its work would be done later in the day.
+        """
+        midnights = range((int(block.time[0]) // DAY + 1) * DAY, until + 1, DAY)[:_LONGEST_SKIP_DAYS]
+        if not midnights or not (self._lenders or self.on_trial or self._may_refit(block)):
+            return EVER
+        schedulers = [
+            Scheduler(self._registry, node, target, repair)
+            for (node, target), repair in self.learnt.items()
+            if (node, target) in self._registry.fallbacks
+        ]
+        for midnight in midnights[:-1]:
+            if self._lenders or any(each.may_decide(self._rules.policy, midnight) for each in schedulers):
+                return midnight
+        return midnights[-1]
 
     def begin_day(self, state: State, time: Time) -> tuple[list[RefitRequest], list[Promotion]]:
         """Call it before each piece. It acts once a day."""
@@ -192,19 +207,18 @@ class Repairer:
             correction_of_node = NodeCorrection(
                 target, repair, self._registry.profile(node), self.reference, self._rules
             )
-            for source in filter(None, (served, challengers)):
-                for calibration, columns in _by_day_and_calibration(block.time, source, row):
-                    if source is challengers and self._has_answered(calibration, served, row, columns):
-                        continue
-                    inputs = signals[row, columns]
-                    inputs[:, CALIBRATED] = source.value[row, columns]
-                    half_width = source.half_width[row, columns]
-                    duration = int(block.duration[row])
-                    windows = NodeWindows(block.time[columns], duration, inputs, half_width, is_healthy[row, columns])
-                    repaired = correction_of_node.correct(calibration, windows)
-                    if source is served:
-                        nearby = repair.nearby.get(calibration.id)
-                        repairs.take(row, columns, repaired, is_drift=bool(nearby and nearby.model.only_clear_drift))
+            for source, calibration, columns in _runs(block.time, filter(None, (served, challengers)), row):
+                if source is challengers and self._has_answered(calibration, served, row, columns):
+                    continue
+                inputs = signals[row, columns]
+                inputs[:, CALIBRATED] = source.value[row, columns]
+                half_width = source.half_width[row, columns]
+                duration = int(block.duration[row])
+                windows = NodeWindows(block.time[columns], duration, inputs, half_width, is_healthy[row, columns])
+                repaired = correction_of_node.correct(calibration, windows)
+                if source is served:
+                    nearby = repair.nearby.get(calibration.id)
+                    repairs.take(row, columns, repaired, is_drift=bool(nearby and nearby.model.only_clear_drift))
         return repairs
 
     def announcements(self, state: State, target: str, block: Block, estimates: Estimates) -> Iterator[Event]:
@@ -228,6 +242,15 @@ class Repairer:
             is_fit = anchored(served.calibrations, served.served) | (repairs.correction == Correction.REPAIRED)
             is_fit &= (repairs.correction != Correction.TRANSFER) & ~affected(block, target, Effect.SPOILS_LEARNING)
             lending.record(state, target, block, np.maximum(repairs.value, 0), half_width, is_fit)
+
+    def _may_refit(self, block: Block) -> bool:
+        """Whether the policy would consider a refit for any of the block's nodes."""
+        if not self._rules.refits:
+            return False
+        registry = self._registry
+        targets = [target for target in self.reference.targets if any(senses(target, name) for name in block.fields)]
+        nodes = [node for node in block.nodes if any(not stay.is_near for stay in registry.stays(node))]
+        return any(self._rules.policy.considers(registry.first(node, target)) for node in nodes for target in targets)
 
     def _note_lender(self, state: State, node: str, target: str, repair: NodeRepair) -> None:
         """A visit's last hours are learnt after its end, so it goes by the last stay beside anything."""
@@ -274,15 +297,6 @@ class Repairer:
         return calibration.id in ids
 
 
-def may_refit(registry: Registry, rules: RepairRules, block: Block, reference_targets: Iterable[str]) -> bool:
-    """Whether the policy would consider a refit for any of the block's nodes."""
-    if not rules.refits:
-        return False
-    targets = [target for target in reference_targets if any(senses(target, name) for name in block.fields)]
-    nodes = [node for node in block.nodes if any(not stay.is_near for stay in registry.stays(node))]
-    return any(rules.policy.considers(registry.first(node, target)) for node in nodes for target in targets)
-
-
 def standing_of(
     repair: NodeRepair, profile: NodeProfile, fallbacks: Sequence[Calibration], is_frozen: bool = False
 ) -> Standing:
@@ -308,10 +322,16 @@ def standing_of(
     return Standing(state, stations, corrector.learner.live.count, change)
 
 
-def _by_day_and_calibration(time: Ints, source: Served, row: int) -> Iterator[tuple[Calibration, Ints]]:
-    """The columns that each calibration answered for that node, day by day."""
-    for index, calibration in enumerate(source.calibrations):
-        columns = np.flatnonzero(source.served[row] == index)
-        if columns.size:
-            edges = [0, *(np.flatnonzero(np.diff(time[columns] // DAY)) + 1).tolist(), len(columns)]
-            yield from ((calibration, columns[start:end]) for start, end in pairwise(edges))
+def _runs(time: Ints, sources: Iterable[Served], row: int) -> list[tuple[Served, Calibration, Ints]]:
+    """The columns that each calibration answered for that node, day by day.
+
+    They come in order of time, because a new corrector starts from another one's scales, and must not see later ones.
+    """
+    runs = []
+    for source in sources:
+        for index, calibration in enumerate(source.calibrations):
+            columns = np.flatnonzero(source.served[row] == index)
+            if columns.size:
+                day_starts = np.flatnonzero(np.diff(time[columns] // DAY)) + 1
+                runs += [(source, calibration, of_day) for of_day in np.split(columns, day_starts)]
+    return sorted(runs, key=lambda run: run[2][0])

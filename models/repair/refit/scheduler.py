@@ -33,6 +33,14 @@ class Scheduler:
         fallbacks = self.registry.fallbacks[self.node, self.target]
         return next((calibration for calibration in fallbacks if calibration.id in self.repair.beside), None)
 
+    def may_decide(self, policy: RefitPolicy, time: Time) -> bool:
+        """Whether there could be a verdict or a request by then, if every hour until then had a reference value."""
+        trial, champion, hour = self.repair.trial, self.champion, time // HOUR
+        if trial.challenger:
+            return hour - trial.challenger.since >= trial.challenger.least_hours(is_opposed=champion is not None)
+        fresh_hours = trial.fresh_hours + hour - max(trial.counted_until, self.repair.first_hour)
+        return policy.considers(champion) and policy.is_due(champion, fresh_hours, trial.wait, shift_distance=1)
+
     def end_trial(self, time: Time) -> Promotion | None:
         trial, champion, hour = self.repair.trial, self.champion, time // HOUR
         if not (challenger := trial.challenger):

@@ -58,6 +58,12 @@ class Challenger:
     since: HourNumber
     is_former_champion: bool = False
 
+    def least_hours(self, is_opposed: bool) -> int:
+        """With a reference value, before it can win."""
+        if self.is_former_champion:
+            return PROBATION_HOURS
+        return TRIAL_HOURS if is_opposed else UNOPPOSED_TRIAL_HOURS
+
 
 class Verdict(NamedTuple):
     wins: bool
@@ -103,11 +109,7 @@ def _compare(challenger: Challenger, its_own: OnlineCorrector, champions: Online
     is_later = log.first_hour + np.arange(OPEN_HOURS) >= challenger.since
     used = is_later & ~np.isnan(reference + values.sum(axis=0))
     hours = int(log.lengths[used].sum())
-    if challenger.is_former_champion:
-        least_hours = PROBATION_HOURS
-    else:
-        least_hours = TRIAL_HOURS if champions else UNOPPOSED_TRIAL_HOURS
-    if hours < least_hours or used.sum() < LEAST_VALUES:
+    if hours < challenger.least_hours(is_opposed=champions is not None) or used.sum() < LEAST_VALUES:
         return None
 
     reference = reference[used]

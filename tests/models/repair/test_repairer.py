@@ -323,3 +323,17 @@ def test_the_papers_trigger_waits_for_a_shift(aqgate, tmp_path):
 )
 def test_options_that_do_not_go_together_are_refused(aqgate, words, problem):
     assert problem in aqgate("replay", "n.csv", "--out", "-", *words, status=2).err
+
+
+@pytest.mark.parametrize(("is_gas", "delay"), [(False, HOUR), (True, DAY)])
+def test_skipping_idle_midnights_changes_nothing(tmp_path, is_gas, delay):
+    nodes, reference = gas(24) if is_gas else dust(24)
+    if not is_gas:
+        nodes = changed(nodes, pm25_cf1=nodes.fields["pm25_cf1"] ** 2 / 10)  # far from the stock curve
+    by_day = run(start(tmp_path, reference, rules=ON, delay=delay), *(days(nodes, n, n + 1) for n in range(24)))
+    assert len(set(by_day.served)) > 1
+    uneven = [days(nodes, 0, 6.5), days(nodes, 6.5, 24)]
+    for blocks in ([nodes], uneven):
+        result = run(start(tmp_path, reference, rules=ON, delay=delay), *blocks)
+        np.testing.assert_array_equal(result.value, by_day.value)
+        assert result.events == by_day.events
