@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from firmware_bridge.flags import Flag
 from firmware_bridge.sensors import PmSensor
@@ -71,6 +71,22 @@ class Block:
             {name: pick(raised, False) for name, raised in self.flags.items()},
             self.pm_sensors,
         )
+
+
+class WindowGrid:
+    """Lays rows out as a Block's arrays. Each row has a time, and a node as an index into `names`."""
+
+    def __init__(self, names: Sequence[str], node: Ints, time: Ints) -> None:
+        present, row = np.unique(node, return_inverse=True)
+        self.nodes = tuple(names[index] for index in present)
+        self.time, column = np.unique(time, return_inverse=True)
+        self._cells = row * len(self.time) + column
+
+    def of(self, values: ArrayLike, empty: float) -> NDArray[Any]:
+        """The array has the type of `empty`."""
+        array = np.full(len(self.nodes) * len(self.time), empty)
+        array[self._cells] = values
+        return array.reshape(len(self.nodes), len(self.time))
 
 
 def join(blocks: Sequence[Block]) -> Block:

@@ -6,6 +6,7 @@ from typing import Literal
 
 TARGETS = ("pm25", "no2", "pm10", "o3", "co", "so2")
 GASES = ("no2", "o3", "no", "co", "so2")
+WEATHER = ("temp_c", "rh_pct")
 SECOND_CHANNEL = "_b"
 # A sensor's signals, best first for a fit: CF=1 is nearer to linear than the atmospheric channel.
 SIGNALS = ("cf1", "atm", "we_mv", "diff_mv", "na", "raw")

@@ -9,7 +9,8 @@ import numpy as np
 from firmware_bridge.block import Floats, Ints, Mask
 from models.calibration.folder import Calibration
 
-INTERVAL_STDS = 1.645  # 90 %
+COVERAGE = 0.9  # of every published interval
+INTERVAL_STDS = 1.645  # its half-width, for normal errors
 
 
 class Correction(IntEnum):

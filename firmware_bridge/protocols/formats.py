@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
+from firmware_bridge.fields import WEATHER
 from firmware_bridge.sensors import PmSensor
 
 MASSES = ("pm1_cf1", "pm25_cf1", "pm10_cf1", "pm1_atm", "pm25_atm", "pm10_atm")
 # Particles above that size in 0.1 L.
 COUNTS = ("count_0_3um", "count_0_5um", "count_1um", "count_2_5um", "count_5um", "count_10um")
-_WEATHER = ("temp_c", "rh_pct")
 
 # A frame's data words in order; None is reserved or a status.
 _PMSX003 = (*MASSES, *COUNTS, None)
@@ -18,8 +18,8 @@ PLANTOWER_MODELS: dict[str, tuple[str | None, ...]] = {
     "pms3003": (*MASSES, None, None, None),
     "pms5003": _PMSX003,
     "pms5003s": (*MASSES, *COUNTS, "hcho_ugm3"),
-    "pms5003st": (*MASSES, *COUNTS, "hcho_ugm3", *_WEATHER, None, None),
-    "pms5003t": (*MASSES, *COUNTS[:4], *_WEATHER, None),
+    "pms5003st": (*MASSES, *COUNTS, "hcho_ugm3", *WEATHER, None, None),
+    "pms5003t": (*MASSES, *COUNTS[:4], *WEATHER, None),
     "pms7003": _PMSX003,
     "pmsa003": _PMSX003,
     "pmsx003": _PMSX003,

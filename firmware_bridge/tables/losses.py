@@ -19,7 +19,7 @@ class Losses:
 
 
 def listing(names: Sequence[str], most: int = 8) -> str:
-    """File text is shown without control characters, which a terminal would obey."""
+    """A file's or a node's text is shown without control characters, which a terminal would obey."""
     shown = ["".join(filter(str.isprintable, name))[:60] for name in names[:most]]
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(shown) + rest

@@ -11,6 +11,7 @@ import numpy as np
 from firmware_bridge.block import Block
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import FIELDS, TARGETS
+from firmware_bridge.progress import Progress, unshown
 from firmware_bridge.sensors import PmSensor
 from firmware_bridge.tables.file import TableFile, node_name
 from firmware_bridge.tables.losses import listing
@@ -34,14 +35,14 @@ _CLASHING_SHARE = 1 / 3  # two instruments under one name clash in half their ro
 
 
 class Reader:
-    """`say` takes the lines that tell what was understood; `progress` takes a task and the share of it that is done."""
+    """`say` takes the lines that tell what was understood."""
 
     def __init__(
         self,
         paths: Sequence[Path],
         options: ReadOptions,
         say: Callable[[str], None],
-        progress: Callable[[str, float], None] = lambda task, share: None,
+        progress: Progress = unshown,
     ) -> None:
         if len(options.names) not in (0, 1, len(paths)) or not all(map(node_name, options.names)):
             raise InputError(f"give --name once, or once for each of the {len(paths)} files, and never empty")
@@ -100,7 +101,7 @@ class _Attempt:
         options: ReadOptions,
         namesakes: Set[str],
         spool: Spool,
-        progress: Callable[[str, float], None],
+        progress: Progress,
     ) -> None:
         self.options = options
         self.report: list[str] = []

@@ -14,6 +14,7 @@ import numpy as np
 from firmware_bridge.block import Block, join
 from firmware_bridge.errors import InputError
 from firmware_bridge.fields import TARGETS
+from firmware_bridge.progress import Progress, unshown
 from firmware_bridge.running_means import length_shown
 from firmware_bridge.tables.options import ReadOptions
 from firmware_bridge.tables.periods import MixedPeriods
@@ -30,7 +31,7 @@ class ReferenceReader:
     paths: Sequence[Path]
     options: ReadOptions
     say: Callable[[str], None]
-    progress: Callable[[str, float], None] = lambda task, share: None
+    progress: Progress = unshown
     covers: Duration | None = None  # what the user says that each hourly value covers
 
     def parts(self, window: Duration = MINUTE, period: Period = ALWAYS) -> list[Block]:

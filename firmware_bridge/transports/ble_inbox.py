@@ -13,8 +13,7 @@ from typing import Any, cast
 from bleak.backends.bluezdbus.manager import get_global_bluez_manager
 from bleak.backends.characteristic import BleakGATTCharacteristic
 
-REST_SECONDS = 0.25
-READS_BETWEEN_RESTS = 1000  # with more than that waiting, there is no time to rest
+from firmware_bridge.transports.resting import READS_BETWEEN_RESTS, REST_SECONDS
 
 
 class NotificationInbox:

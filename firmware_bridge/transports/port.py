@@ -12,6 +12,7 @@ from firmware_bridge.protocols.formats import JSON_FORMATS, JsonFormat
 from firmware_bridge.protocols.json_lines import JsonDecoder
 from firmware_bridge.protocols.keys import KeyMap
 from firmware_bridge.protocols.serial_sensors import SERIAL_SENSORS, format_heard
+from firmware_bridge.tables.losses import listing
 from firmware_bridge.transports.address import Address
 from firmware_bridge.vocabulary.quantities import is_other_quantity, speaks_of_particles
 
@@ -116,9 +117,9 @@ class Port:
             return self.failure
         if unknown := self._unknown_particle_keys():
             masses = [key for key in unknown if not is_other_quantity(key)]
-            example = _shown(masses) if len(masses) == 1 else "<its key>"
+            example = listing(masses) if len(masses) == 1 else "<its key>"
             return (
-                f"its particle sensor is not recognised ({_shown(unknown)}); "
+                f"its particle sensor is not recognised ({listing(unknown)}); "
                 f"name the key that holds PM2.5 in µg/m³, as in {setting}FIELDS__PM25_RAW={example}"
             )
         if self.fields and not self.is_understood:
@@ -187,7 +188,7 @@ class Port:
         """Name the numbers that give no known field, each with the setting that would map it."""
         setting = f"AQGATE_NODES__{self.spec.name.upper()}__FIELDS__"
         lines = [
-            f"\n  {'left out' if is_dropped else 'passed on'}: {setting}{field.upper()}={_shown([source])}"
+            f"\n  {'left out' if is_dropped else 'passed on'}: {setting}{field.upper()}={listing([source])}"
             for field, source, is_dropped in self.decoder.unmapped.values()
         ]
         return f"some of its keys are not mapped; these settings would map them:{''.join(lines)}" if lines else ""
@@ -199,8 +200,3 @@ class Port:
         if any(senses("pm25", field) for field in fields):
             return []
         return [key for key in self.decoder.unmapped if speaks_of_particles(key)]
-
-
-def _shown(keys: list[str]) -> str:
-    """A node's own text is shown without control characters, which a terminal would obey."""
-    return ", ".join("".join(filter(str.isprintable, key[:80])) for key in keys[:12])

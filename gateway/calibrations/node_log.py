@@ -9,7 +9,7 @@ from typing import Annotated, BinaryIO, Literal, Self
 
 from pydantic import Field, ValidationError, field_serializer, field_validator, model_validator
 
-from firmware_bridge.errors import InputError
+from firmware_bridge.errors import InputError, reason_of
 from firmware_bridge.times import parse_time
 from gateway.config.settings import Lower, Name, Names, NodeSettings, Section
 from gateway.outputs import check_writable, replacing
@@ -93,7 +93,7 @@ class LogLine(Section):
 
 def explained(error: ValidationError) -> str:
     first = error.errors()[0]
-    return ": ".join([*map(str, first["loc"]), first["msg"].removeprefix("Value error, ")])
+    return ": ".join([*map(str, first["loc"]), reason_of(first)])
 
 
 def read_lines(path: Path) -> list[LogLine]:

@@ -1,7 +1,6 @@
 """`aqgate evaluate`: scores what the core makes of a file against a reference, or compares nodes side by side."""
 
 import argparse
-import hashlib
 import math
 from datetime import UTC, datetime
 from importlib.util import find_spec
@@ -134,7 +133,6 @@ def _sources(args: argparse.Namespace) -> dict[str, str]:
 
 
 def _described(path: Path) -> str:
-    if not path.is_file():
-        return path.name
-    with path.open("rb") as file:
-        return f"{path.name} (SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()[:16]}…)"
+    from gateway.offline.files import sha256_of
+
+    return f"{path.name} (SHA-256 {sha256_of(path)[:16]}…)" if path.is_file() else path.name

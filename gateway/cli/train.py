@@ -6,7 +6,7 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from firmware_bridge.errors import InputError
+from firmware_bridge.errors import InputError, reason_of
 from firmware_bridge.fields import TARGETS
 from firmware_bridge.times import EVER, WEEK, Period, parse_period, parse_time
 from gateway.cli import reading
@@ -157,6 +157,6 @@ def _calendar(args: argparse.Namespace) -> "Calendar | None":
         holidays = tuple(date.fromisoformat(day) for days in args.holiday for day in listed(days))
         return Calendar(zone=args.working_days, holidays=holidays)
     except ValidationError as error:
-        raise InputError(f"--working-days: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
+        raise InputError(f"--working-days: {reason_of(error.errors()[0])}") from None
     except ValueError as error:
         raise InputError(f"--holiday: {error}; write dates like 2027-12-25") from None

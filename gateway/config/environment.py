@@ -8,8 +8,9 @@ from typing import Any, get_args, get_origin
 
 from dotenv.parser import parse_stream
 from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 
-from firmware_bridge.errors import InputError
+from firmware_bridge.errors import InputError, reason_of
 from gateway.config.settings import Settings
 
 PREFIX = "AQGATE_"
@@ -98,8 +99,8 @@ def _names_like(model: type[BaseModel], path: list[str]) -> Iterator[list[str]]:
             yield [name, free]
 
 
-def _explained(problem: Mapping[str, Any]) -> str:
+def _explained(problem: ErrorDetails) -> str:
     """Name the setting and its problem, but never its value, which may be a secret."""
     name = "__".join(part for part in map(str, problem["loc"]) if part != "[key]").upper()
-    message: str = problem["msg"].removeprefix("Value error, ")
+    message = reason_of(problem)
     return f"{PREFIX}{name}: {message}" if name else message

@@ -87,7 +87,8 @@ def _fit(state_dir: Path, request: RefitRequest) -> Calibration:
     period = history_needed(request)
     with queries.opened(state_dir) as database:
         values = list(references.between(database, *period))
-        return fit_challenger(request, windows.blocks(queries.readings(database, [request.node], *period)), values)
+        published = queries.blocks(database, [request.node], *period)
+        return fit_challenger(request, map(windows.as_heard, published), values)
 
 
 def main(state_dir: Path, request: str) -> int:

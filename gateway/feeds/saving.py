@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from firmware_bridge.errors import InputError
+from firmware_bridge.errors import InputError, reason_of
 from firmware_bridge.times import HOUR, Period, duration_text, format_time
 from gateway.config.settings import Settings, StationSettings
 from gateway.feeds.history import StationHistory, airnow_history, openaq_history, write_station_history
@@ -27,7 +27,7 @@ def station_named(settings: Settings, typed: str) -> StationSettings:
         try:
             station = StationSettings.model_validate({"url": typed})
         except ValidationError as error:
-            raise InputError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+            raise InputError(reason_of(error.errors()[0])) from None
     if not station or station.url.scheme not in SERVICES:
         raise InputError(
             "--out needs an airnow:// or openaq:// station, as `aqgate stations LAT,LON` lists them, "

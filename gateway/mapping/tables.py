@@ -35,17 +35,17 @@ HEADERS = {
 MOST_POINTS = 1_000_000  # rows of a table of places, which is held in memory
 MOST_JAM_CELLS = 50_000_000  # roads times hours
 
-LatLon = tuple[float, float]
+Position = tuple[float, float]
 
 
 class _PlaceRow(NamedTuple):
     line: int
     name: str
-    place: LatLon | None
+    place: Position | None
 
 
-def read_locations(path: Path, options: ReadOptions) -> dict[str, LatLon]:
-    places: dict[str, LatLon] = {}
+def read_locations(path: Path, options: ReadOptions) -> dict[str, Position]:
+    places: dict[str, Position] = {}
     with named_table(path, options, HEADERS, ("id", "lat", "lon")) as (table, header, columns):
         for line, name, place in _places(table, header, columns):
             if place is None:  # as for an indoor node

@@ -15,6 +15,7 @@ from gateway.offline.data_package import DataPackage
 from gateway.offline.rows import FLAGS, Means, ReadingRows
 from gateway.outputs import output_file
 from gateway.terminal import say
+from gateway.wording import counted
 
 
 @dataclass(frozen=True)
@@ -53,5 +54,6 @@ def write_table(
         if package:
             metadata.write(package.to_json(fields, targets))
     if means.incomplete:
+        left_out = counted(means.incomplete, "mean")
         share = f"{100 * COMPLETE_SHARE:g} %"
-        say(f"left out {means.incomplete} means with under {share} of their time; --by window gives every reading")
+        say(f"left out {left_out} with under {share} of the time covered; --by window gives every reading")

@@ -1,5 +1,6 @@
 """The node and reference files that a command was given, read as Blocks."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -58,3 +59,8 @@ class ReferenceFiles:
         """Return the stations as nodes, and the targets in µg/m³ as fields."""
         parts = self.parts(window)
         return next((part for part in parts if self.target in part.fields), parts[0])
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

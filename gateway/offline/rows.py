@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from firmware_bridge.block import Block, Floats, Ints, Mask
+from firmware_bridge.block import Block, Floats, Ints, Mask, WindowGrid
 from firmware_bridge.fields import ESTIMATE_PARTS, TARGETS
 from firmware_bridge.flags import Flag
 from firmware_bridge.means import COMPLETE_SHARE, PeriodsOf, coarsen
@@ -166,23 +165,14 @@ def _worst(raised: dict[str, Mask]) -> dict[str, Mask]:
 
 
 def _laid_out(rows: ReadingRows, fields: dict[str, Floats], flags: dict[Flag, Mask]) -> Block:
-    present, node = np.unique(rows.node.codes, return_inverse=True)
-    times, window = np.unique(rows.time, return_inverse=True)
-    shape = len(present), len(times)
-    cell = node * len(times) + window
-
-    def grid(values: Floats | Ints | Mask, empty: float) -> NDArray[Any]:
-        array = np.full(shape[0] * shape[1], empty, values.dtype)
-        array[cell] = values
-        return array.reshape(shape)
-
+    grid = WindowGrid(rows.node.names, rows.node.codes, rows.time)
     return Block(
-        tuple(rows.node.names[code] for code in present),
-        times,
-        grid(rows.length, rows.length.max()).min(axis=1),
-        grid(rows.samples, 0),
-        {name: grid(values, np.nan) for name, values in fields.items()},
-        {flag: grid(raised, False) for flag, raised in flags.items()},
+        grid.nodes,
+        grid.time,
+        grid.of(rows.length, rows.length.max()).min(axis=1),
+        grid.of(rows.samples, 0),
+        {name: grid.of(values, np.nan) for name, values in fields.items()},
+        {flag: grid.of(raised, False) for flag, raised in flags.items()},
     )
 
 

@@ -1,6 +1,5 @@
 """What `train` reads: files or a gateway's store, less what the node log rules out."""
 
-import hashlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +13,7 @@ from firmware_bridge.sensors import PmSensor
 from firmware_bridge.times import EVER, SECOND, Period, format_time
 from gateway.calibrations import node_log
 from gateway.calibrations.saved_learning import last_saved
-from gateway.offline.files import NodeFiles, ReferenceFiles
+from gateway.offline.files import NodeFiles, ReferenceFiles, sha256_of
 from gateway.offline.setup import FileSetup
 from gateway.offline.stored_data import state_folder, stored_reference, stored_windows
 from gateway.pipeline import Pipeline
@@ -86,7 +85,7 @@ def read_training_data(request: TrainingRequest, options: TrainOptions) -> Train
         cells={node: cell for node in nodes.nodes if (cell := registry.profile(node).no2_cell)},
         excluded={node: [*request.excluded, *ruled_out[node]] for node in nodes.nodes},
         held_out=request.excluded,
-        sources={path.name: _sha256(path) for path in files if path.is_file()},
+        sources={path.name: sha256_of(path) for path in files if path.is_file()},
     )
     return TrainingData(_without_former_lives(nodes, ruled_out), reference, options)
 
@@ -125,11 +124,6 @@ def _corrected(nodes: Recording, pipeline: Pipeline) -> Iterator[Outcome]:
     for block in in_pieces([nodes]):
         show_progress("correcting", float(nodes.time.searchsorted(block.time[0]) / len(nodes.time)))
         yield from pipeline.feed(block)
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _pm_sensors(

@@ -2,12 +2,12 @@
 
 import shutil
 import sqlite3
-from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
 from firmware_bridge.atomic import DRAFT_PREFIX, drafted
 from firmware_bridge.errors import InputError
+from firmware_bridge.progress import Progress
 from gateway.outputs import check_writable
 from gateway.store import queries, schema, segments
 from gateway.store.copies import check_log
@@ -19,8 +19,6 @@ from gateway.store.verifying import Findings, verify_messages, verify_tables
 
 # The store is copied by its own rules, and a draft is another writer's unfinished output.
 _NOT_COPIED = (f"{FILE_NAME}*", HISTORY, SET_ASIDE)
-
-Progress = Callable[[str, float], None]
 
 
 def back_up(state_dir: Path, models_folder: Path, folder: Path, progress: Progress) -> Findings:

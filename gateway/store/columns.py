@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic_core import to_json
 
-from firmware_bridge.block import Block, Floats, Ints, Mask
+from firmware_bridge.block import Block, Floats, Ints, Mask, WindowGrid
 from firmware_bridge.fields import TARGETS
 from firmware_bridge.flags import Flag
 from firmware_bridge.tables.write import Categorical, categorical
@@ -95,14 +95,7 @@ class Columns:
         DRIFT_STATES.
         """
         node_codes, node_names = self.nodes()
-        present, rows = np.unique(node_codes, return_inverse=True)
-        times, windows = np.unique(self.time, return_inverse=True)
-
-        def laid_out(values: Floats | Ints | Mask, empty: float) -> Floats:
-            array = np.full((len(present), len(times)), empty)
-            array[rows, windows] = values
-            return array
-
+        grid = WindowGrid(node_names, node_codes, self.time)
         fields = {path[-1]: self.numbers(*path) for path in self.paths if path[:-1] == ("raw",)}
         shapes = self.shapes_in_use()
         for target in TARGETS:
@@ -112,14 +105,14 @@ class Columns:
             Flag(flag): np.array([flag in shape.content["flags"] for shape in self.shapes])[self.shape]
             for flag in sorted({flag for shape in shapes for flag in shape.content["flags"]})
         }
-        shortest = np.nanmin(laid_out(self.numbers("seconds"), np.nan), axis=1)
+        shortest = np.nanmin(grid.of(self.numbers("seconds"), np.nan), axis=1)
         return Block(
-            tuple(node_names[code] for code in present),
-            times,
+            grid.nodes,
+            grid.time,
             (shortest * SECOND).astype(np.int64),
-            laid_out(self.numbers("samples"), 0.0).astype(np.int64),
-            {name: laid_out(values, np.nan) for name, values in fields.items()},
-            {flag: laid_out(raised, False).astype(bool) for flag, raised in flags.items()},
+            grid.of(self.numbers("samples"), 0),
+            {name: grid.of(values, np.nan) for name, values in fields.items()},
+            {flag: grid.of(raised, False) for flag, raised in flags.items()},
         )
 
     def _estimate_fields(self, target: str) -> dict[str, Floats]:

@@ -12,8 +12,6 @@ from gateway.store.schema import METADATA, REFERENCE, SEGMENTS, STREAMS, Damage
 
 QUICK_TO_VERIFY = 16_000_000  # bytes of database; a larger one is from format 1, or has years of reference values
 
-Progress = Callable[[float], None]
-
 
 class Findings(NamedTuple):
     messages: int  # that are intact
@@ -46,7 +44,7 @@ def verify_tables(database: sqlite3.Connection) -> None:
         _verify_rows(database, SEGMENTS)
 
 
-def verify_messages(database: sqlite3.Connection, state_dir: Path, progress: Progress) -> Findings:
+def verify_messages(database: sqlite3.Connection, state_dir: Path, progress: Callable[[float], None]) -> Findings:
     """Reads every one. Raises Damage if the rows cannot be read through."""
     listed = list(schema.read_segments(database))
     (first, last) = database.execute("SELECT coalesce(min(seq), 0), coalesce(max(seq), 0) FROM messages").fetchone()

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from firmware_bridge.block import Block
+from firmware_bridge.block import Block, WindowGrid
 from firmware_bridge.fields import TARGETS
 from firmware_bridge.flags import Flag
 from firmware_bridge.times import SECOND, Time
@@ -46,24 +45,18 @@ def blocks(readings: Iterable[tuple[Time, Reading]]) -> Iterator[Block]:
 
 
 def _block(run: list[tuple[Time, Reading]]) -> Block:
-    times, columns = np.unique([time for time, _ in run], return_inverse=True)
     contents = [reading for _, reading in run]
     durations = {reading["node"]: SECOND * reading["seconds"] for reading in contents}
     row_of = {node: row for row, node in enumerate(durations)}
-    cells = np.array([row_of[reading["node"]] for reading in contents]), columns
-
-    def laid_out(values: list[Any], empty: float) -> Any:
-        array = np.full((len(row_of), len(times)), empty)
-        array[cells] = values
-        return array
-
+    rows = np.array([row_of[reading["node"]] for reading in contents])
+    grid = WindowGrid(list(row_of), rows, np.array([time for time, _ in run]))
     names = dict.fromkeys(name for reading in contents for name in reading["raw"])
     flags = {Flag(flag) for reading in contents for flag in reading["flags"] if flag.startswith(_FROM_SAMPLES)}
     return Block(
-        tuple(row_of),
-        times,
+        grid.nodes,
+        grid.time,
         np.array(list(durations.values())),
-        laid_out([reading["samples"] for reading in contents], 0),
-        {name: laid_out([reading["raw"].get(name, np.nan) for reading in contents], np.nan) for name in names},
-        {flag: laid_out([flag in reading["flags"] for reading in contents], False) for flag in sorted(flags)},
+        grid.of([reading["samples"] for reading in contents], 0),
+        {name: grid.of([reading["raw"].get(name, np.nan) for reading in contents], np.nan) for name in names},
+        {flag: grid.of([flag in reading["flags"] for reading in contents], False) for flag in sorted(flags)},
     )

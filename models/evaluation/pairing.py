@@ -10,16 +10,15 @@ import numpy as np
 
 from firmware_bridge.block import Block, Floats, join
 from firmware_bridge.errors import InputError
-from firmware_bridge.fields import fields_of, senses
+from firmware_bridge.fields import WEATHER, fields_of, senses
 from firmware_bridge.local_time import local_days
 from firmware_bridge.means import COMPLETE_SHARE, PeriodsOf, coarsen, every, whole_periods
+from firmware_bridge.reference import station_of_each
 from firmware_bridge.times import ALWAYS, DAY, HOUR, Duration, Period, duration_text, format_time
 from models.calibration.folder import Calibration
 from models.estimates import Estimates
 from models.evaluation.pairs import SERIES, Pairs
 from models.outcome import Outcome
-
-WEATHER = ("rh_pct", "temp_c")
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ class Pairing:
         for node in nodes:
             if node not in first.nodes:
                 raise InputError(f"there is no node {node!r}; the nodes are {', '.join(first.nodes)}")
-        stations = self._stations(reference, nodes) if reference else None
+        stations = station_of_each(nodes, reference, self._target) if reference else None
         averaging = self._averaging(first.for_nodes(nodes), stations)
         means = averaging.means(block.for_nodes(nodes) for block in chain([first], blocks))
         if not stations:
@@ -106,17 +105,6 @@ class Pairing:
             counts = ((estimates.served == index) & within).sum(axis=1)
             for row in np.flatnonzero(counts):
                 self._served[block.nodes[row]][calibration] += counts[row]
-
-    def _stations(self, reference: Block, nodes: list[str]) -> Block:
-        """A row for each node: the station that bears its name, or the only one."""
-        values = reference.fields[self._target]
-        names = [name for name, row in zip(reference.nodes, values, strict=True) if not np.isnan(row).all()]
-        if len(names) > 1 and not set(nodes) <= set(names):
-            raise InputError(f"the reference has several stations ({', '.join(names)}); choose one with --station")
-        only_one = (names or reference.nodes)[0]
-        beside = [node if node in names else only_one for node in nodes]
-        of_target = replace(reference, fields={self._target: values}, flags={})
-        return replace(of_target.for_nodes(beside), nodes=tuple(nodes))
 
     def _averaging(self, nodes: Block, stations: Block | None) -> _Averaging:
         """Periods begin when the coarser side's rows do: in India, a station's hours begin at half past in UTC."""

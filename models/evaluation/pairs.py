@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from firmware_bridge.block import Block, Floats, Ints, Mask
+from firmware_bridge.fields import WEATHER
 from firmware_bridge.flags import Flag
 from firmware_bridge.local_time import local_periods
 from firmware_bridge.means import COMPLETE_SHARE, coarsen
@@ -14,7 +15,7 @@ from firmware_bridge.times import Duration, Period
 from models.calibration.folder import Calibration
 
 OUTPUTS = ("raw", "white", "black", "switched")
-SERIES = (*OUTPUTS, "low", "high", "by_white", "rh_pct", "temp_c")
+SERIES = (*OUTPUTS, "low", "high", "by_white", *WEATHER)
 
 
 class Fault(NamedTuple):

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from firmware_bridge.block import Floats
+from models.estimates import COVERAGE
 
-COVERAGE = 0.9
 OFFSET = 5.0  # µg/m³: errors grow with the level, but do not vanish in clean air
 UNMEASURED_HALF_WIDTH = 0.8  # for a model that could be tried at no station; wider than any measured on Krakow
 

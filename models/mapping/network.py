@@ -7,7 +7,7 @@ import numpy as np
 
 from firmware_bridge.block import Block, Ints, Mask
 from firmware_bridge.errors import InputError
-from firmware_bridge.fields import FIELDS
+from firmware_bridge.fields import FIELDS, WEATHER
 from firmware_bridge.means import coarsen
 from firmware_bridge.times import HOUR
 from models.mapping.geometry import Plane
@@ -15,7 +15,7 @@ from models.mapping.roads import Roads
 from models.mapping.sources import Sources
 
 POLLUTANTS = ("pm25", "pm10")
-NODE_FIELDS = (*POLLUTANTS, "temp_c", "rh_pct")
+NODE_FIELDS = (*POLLUTANTS, *WEATHER)
 MOST_SOURCES = 2000  # the distances between all pairs are held in memory
 LOWEST_NOISE = -10  # µg/m³; in clean air a station's noise goes a little below zero
 

@@ -11,12 +11,13 @@ import numpy as np
 import onnx
 
 from firmware_bridge.block import Floats
+from firmware_bridge.fields import WEATHER
 from models.calibration.folder import Calibration, sha256
 from models.calibration.manifest import Box, Input, Manifest
 from models.evaluation import metrics
 from models.inference import aged_share
 from models.training.data.borrowing import Rescaling, rescaling_between
-from models.training.data.table import WEATHER, Examples
+from models.training.data.table import Examples
 from models.training.onnx.graph import Graph
 
 LEAST_CORRELATION = 0.7  # two sensors of one kind are about equally noisy, so matching their spreads has no bias

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
+from firmware_bridge.progress import Progress, unshown
 from firmware_bridge.times import Period
 
 if TYPE_CHECKING:  # `aqgate train --help` reads this file, and must not wait for numpy
@@ -45,4 +46,4 @@ class TrainOptions:
     sources: Mapping[str, str] = field(default_factory=dict)  # as in the manifest
     check_lag: bool = True
     say: Callable[[str], None] = lambda line: None  # told of warnings, and why a node is left out
-    progress: Callable[[str, float], None] = lambda task, share: None
+    progress: Progress = unshown

@@ -14,12 +14,11 @@ from onnx import TensorProto
 
 from firmware_bridge.block import Floats
 from firmware_bridge.times import HOUR, Duration
-from models.estimates import INTERVAL_STDS
+from models.estimates import COVERAGE, INTERVAL_STDS
 from models.training.data.table import Examples
 from models.training.estimators.model import Model
 from models.training.onnx.graph import Graph
 
-COVERAGE = 0.9  # of the published interval
 GROWING_SHARES = (0.2, 0.4, 0.6, 0.8)  # tried for the part of the spread at the mean that grows with the value
 # The weeks after a co-location differ from it more than its own weeks do from one another, and cells drift.
 LATER_WIDENS_PM = 1.1

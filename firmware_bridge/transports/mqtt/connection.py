@@ -30,6 +30,7 @@ from firmware_bridge.transports.mqtt.packets import (
     publish_packet,
     publish_size,
 )
+from firmware_bridge.transports.resting import READS_BETWEEN_RESTS, REST_SECONDS
 from firmware_bridge.transports.threads import in_thread
 from firmware_bridge.transports.tls import trusting
 
@@ -38,8 +39,6 @@ LEAST_CONNACK_SECONDS = 1.5  # the wait for an answer to MQTT 5, which an old br
 FIRST_PACKET_ID = 2**15  # the lower ones are left to paho, for subscriptions
 MOST_UNANSWERED = 20  # unless the broker allows fewer
 READ_BYTES = 64 * 1024  # more than a TLS record, so that none stays unseen in the TLS layer
-REST_SECONDS = 0.25
-READS_BETWEEN_RESTS = 1000  # with more than that waiting, there is no time to rest
 # Reason codes of MQTT 5, into which paho also turns those of 3.1.1.
 _UNSUPPORTED_PROTOCOL = 132
 _LOGIN_REFUSED = (134, 135)  # bad user name or password; not authorised

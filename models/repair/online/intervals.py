@@ -6,7 +6,7 @@ import numpy as np
 
 from firmware_bridge.block import Floats
 
-COVERAGE = 0.91  # a little over, since tomorrow's errors are not quite like yesterday's
+AIMED_COVERAGE = 0.91  # a little over, since tomorrow's errors are not quite like yesterday's
 MEMORY_HOURS = 168
 LEAST_ERRORS = 24
 ENOUGH_ERRORS = 96
@@ -28,7 +28,7 @@ def error_bound(errors: Floats) -> ErrorBound:
         return ErrorBound()
     ascending = hours[np.argsort(errors[hours])]
     weights = np.cumsum(np.exp((ascending - hours[-1]) / MEMORY_HOURS))
-    half_width = errors[ascending[np.searchsorted(weights, COVERAGE * weights[-1])]]
+    half_width = errors[ascending[np.searchsorted(weights, AIMED_COVERAGE * weights[-1])]]
     age = len(errors) - int(hours[-1])
     freshness = min(max(2 - age / STALE_HOURS, 0), 1)
     return ErrorBound(float(half_width), min(len(hours) / ENOUGH_ERRORS, 1) * freshness)

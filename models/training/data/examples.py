@@ -13,6 +13,7 @@ from firmware_bridge.fields import other_channel
 from firmware_bridge.flags import Effect
 from firmware_bridge.means import coarsen, covered
 from firmware_bridge.recording import Windows
+from firmware_bridge.reference import station_of_each
 from firmware_bridge.times import DAY, HOUR, MINUTE, Duration, Time
 from firmware_bridge.validity import affected
 from models.calibration.manifest import Input
@@ -53,7 +54,8 @@ def truth_for(nodes: Block, reference: Block, target: str) -> Floats:
         raise InputError(f"the reference has no values of {target}; it has {', '.join(held) or 'none at all'}")
     truth = np.full(nodes.shape, np.nan)
     for row, node in enumerate(nodes.nodes):
-        truth[row] = _mean_during(_station(reference, node, target), target, nodes.time, int(nodes.duration[row]))
+        station = station_of_each([node], reference, target)
+        truth[row] = _mean_during(station, target, nodes.time, int(nodes.duration[row]))
     return truth
 
 
@@ -150,16 +152,6 @@ def _period_means(
         used = replace(block, time=shifted_time[chunk], fields=fields, flags={})
         parts.append(coarsen(used, averaging, LEAST_SHARE))
     return join(parts), key_values
-
-
-def _station(reference: Block, node: str, target: str) -> Block:
-    """The only station, or the one that bears the node's name."""
-    by_station = zip(reference.nodes, reference.fields[target], strict=True)
-    stations = [name for name, values in by_station if not np.isnan(values).all()]
-    if node not in reference.nodes and len(stations) > 1:
-        raise InputError(f"the reference has several stations ({', '.join(stations)}); choose one with --station")
-    alone = replace(reference, fields={target: reference.fields[target]}, flags={})
-    return alone.for_nodes([node] if node in reference.nodes else stations)
 
 
 def _mean_during(station: Block, target: str, starts: Ints, duration: Duration) -> Floats:

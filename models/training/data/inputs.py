@@ -3,9 +3,8 @@
 from collections.abc import Collection
 
 from firmware_bridge.errors import InputError
-from firmware_bridge.fields import FIELDS, GASES, SIGNALS, auxiliary, fields_of
+from firmware_bridge.fields import FIELDS, GASES, SIGNALS, WEATHER, auxiliary, fields_of
 from models.calibration.manifest import WORKING_DAY, Input
-from models.training.data.table import WEATHER
 from models.training.options import TrainOptions
 
 # Sensors of gases that are no target. Like the others, each answers to several gases and to the weather.

@@ -11,7 +11,6 @@ from firmware_bridge.sensors import PmSensor
 from firmware_bridge.times import Duration
 from models.calibration.manifest import Input
 
-WEATHER = ("temp_c", "rh_pct")
 VALIDATION_CUT = 0.8  # the last fifth validates
 
 

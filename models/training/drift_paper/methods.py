@@ -11,7 +11,7 @@ from firmware_bridge.block import Block, Floats, Ints, join
 from firmware_bridge.errors import InputError
 from firmware_bridge.means import coarsen, every, whole_periods
 from firmware_bridge.recording import Recording, Windows, in_pieces
-from firmware_bridge.reference import ReferenceValue
+from firmware_bridge.reference import ReferenceValue, station_of_each
 from firmware_bridge.times import EVER, HOUR, WEEK, Period, Time
 from models.calibration.folder import Calibration
 from models.calibration.registry import Registry
@@ -166,7 +166,7 @@ class Paper:
         return HourlyPredictions(hourly.time, *(hourly.fields[name][0] for name in names))
 
     def _truth(self, node: str, hours: Ints) -> Floats:
-        station = self.reference.for_nodes([node] if node in self.reference.nodes else self.reference.nodes[:1])
+        station = station_of_each([node], self.reference, self.target)
         hourly = coarsen(station, HOUR, LEAST_SHARE)
         known = dict(zip(hourly.time.tolist(), hourly.fields[self.target][0].tolist(), strict=True))
         truth = np.array([known.get(hour, np.nan) for hour in hours.tolist()])

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from firmware_bridge.block import Floats, Mask
+from firmware_bridge.fields import WEATHER
 from models.calibration.manifest import Input
-from models.training.data.table import WEATHER, Examples
+from models.training.data.table import Examples
 from models.training.onnx.graph import Graph, Tensor
 from models.training.onnx.numpy_backend import NumpyBackend
 
