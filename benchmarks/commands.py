@@ -82,7 +82,7 @@ def cpu_seconds(folder, line):
 
 
 def cost_of_repair(nodes=3, days=270):
-    """The CPU time of `replay --reference` over that of a plain replay. The target, with `--models`, is 5."""
+    """The CPU time of `replay --reference` over that of a plain replay. The target is 5."""
     print(f"\nRepair in replay, {nodes} hourly nodes for {days} days")
     with rig_of(0) as rig:
         simulate(rig.folder, nodes, days, HOUR)

@@ -85,8 +85,7 @@ def migration_and_reading(nodes, days):
             began = time.process_time()
             points = hours.series(database, "n1", START, START + days * DAY, HOUR)["pm25"]
             print(f"a chart of it all: {time.process_time() - began:.2f} s")
-        last_days = [(start, point.raw / 2) for start, point in points[-72:]]
-        values = [ReferenceValue("hall", "pm25", start, start + HOUR, value) for start, value in last_days]
+        values = [ReferenceValue("hall", "pm25", start, start + HOUR, point.raw / 2) for start, point in points]
         references.save(rig.state / "store.sqlite", values)
         settings = f"--env-file {env_file(rig)}"
         for name, line in {
@@ -94,7 +93,7 @@ def migration_and_reading(nodes, days):
             "export --by hour": f"export {settings} --by hour --out /dev/null",
             "export --by day": f"export {settings} --by day --out /dev/null",
             "backup": f"backup copy {settings}",
-            "train, with a reference for three days": f"train {rig.state} --station hall --target pm25 --out trained",
+            "train": f"train {rig.state} --station hall --target pm25 --out trained",
         }.items():
             before = children_s_seconds()
             _, mib = measure(rig.folder, line)

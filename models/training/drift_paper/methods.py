@@ -1,6 +1,6 @@
 """The paper's remedies for a drifting node, each of which makes a new calibration. They need the `train` extra."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -77,16 +77,22 @@ class Paper:
             return fit(self.nodes.for_nodes(wanted), self.reference.between(start, end), self.target, self.options)
         if method == "general":
             general = self._general()
-            return {node: self._scored_on(node, general) for node in wanted}
+            return {node: self._scored_on(node, general) for node in self._counting("scoring", wanted)}
         weighted = self._weighted(wanted)
         if method == "weighted":
             return weighted
         general = self._general()
-        return {node: self._stacked(node, general, own) for node, own in weighted.items()}
+        return {node: self._stacked(node, general, weighted[node]) for node in self._counting("stacking", weighted)}
 
     @property
     def _last_week(self) -> Period:
         return Period(self.alert - WEEK, self.alert)
+
+    def _counting(self, task: str, nodes: Collection[str]) -> Iterator[str]:
+        for done, node in enumerate(nodes):
+            self.options.progress(task, done / len(nodes))
+            yield node
+        self.options.progress("", 1)
 
     def _colocated(self, nodes: Windows, options: TrainOptions) -> dict[str, Calibration]:
         return fit(nodes, self.reference.between(*self.colocation), self.target, options)
@@ -127,7 +133,9 @@ class Paper:
         """The co-location again, weighted to look like the week before the alert. That week needs no reference."""
         nodes = self.nodes.for_nodes(wanted)
         weights: dict[str, tuple[Ints, Floats]] = {}
-        for node, own in self._colocated(nodes, replace(self.options, say=lambda _: None)).items():
+        unweighted = self._colocated(nodes, replace(self.options, say=lambda _: None))
+        for node in self._counting("weighting", unweighted):
+            own = unweighted[node]
             lately = self._predicted(node, own, self._last_week).value
             if np.count_nonzero(~np.isnan(lately)) < LEAST_WEEK_HOURS:
                 raise InputError(

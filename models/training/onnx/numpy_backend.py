@@ -35,27 +35,30 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
 }
 
 
+class _Computed(Tensor):
+    """It holds its own value, so that a step's result is freed once the next step is done."""
+
+    def __init__(self, graph: Graph, value: NDArray[Any]) -> None:
+        super().__init__(graph, "")
+        self.value = value
+
+
 class NumpyBackend(Graph):
     def __init__(self, inputs: Mapping[str, Floats] | None = None) -> None:
         super().__init__()
-        self._values: dict[str, NDArray[Any]] = dict(inputs or {})
+        self._given = inputs or {}
 
     def input(self, name: str, *trailing: int) -> Tensor:
-        return Tensor(self, name)
+        return _Computed(self, self._given[name])
 
     def constant(self, value: ArrayLike, dtype: type[np.generic] = np.float64) -> Tensor:
-        return self._hold(np.asarray(value, dtype))
+        return _Computed(self, np.asarray(value, dtype))
 
     def op(self, kind: str, *operands: Operand, **attributes: Any) -> Tensor:
-        return self._hold(_OPERATORS[kind](*map(self.value, operands), **attributes))
+        return _Computed(self, _OPERATORS[kind](*map(self.value, operands), **attributes))
 
     def value(self, operand: Operand) -> Floats:
-        return self._values[operand.name] if isinstance(operand, Tensor) else np.asarray(operand, float)
-
-    def _hold(self, array: NDArray[Any]) -> Tensor:
-        name = f"/t{len(self._values)}"
-        self._values[name] = array
-        return Tensor(self, name)
+        return operand.value if isinstance(operand, _Computed) else np.asarray(operand, float)
 
 
 def computed(function: Callable[[Tensor], Tensor], values: Floats) -> Floats:
