@@ -1,6 +1,10 @@
-"""Time and peak memory of every command, on a small and a large simulated input. `--days` shortens the large one."""
+"""Time and peak memory of the commands, on simulated inputs of a usual size and of ten times that.
+
+`benchmarks.pages` has the reports and the map.
+"""
 
 import argparse
+import os
 import subprocess
 import sys
 import time
@@ -14,23 +18,34 @@ from firmware_bridge.times import DAY, HOUR, MINUTE, format_time
 from gateway.demo import air
 from tests.e2e.test_operator import env_file
 from tests.support.rig import AIR
+from tests.support.services import AirNowServer, this_hour
 
 STATIONS = 5
+FIELDS = ("pm25_cf1", "pm25_atm", "pm10_cf1", "no2_we_mv", "no2_ae_mv", "o3_we_mv", "o3_ae_mv", "temp_c", "rh_pct")
+AIRNOW_SITES = 4000  # about as many as its hourly files list
+MOST_MIB = 300  # for ten nodes
 
 
-def simulate(folder, nodes, days, step=MINUTE):
-    """Rows of nodes in one air, hourly stations, and where they stand."""
+def signals(time, noise):
+    """Of a node with a Plantower, an NO₂ cell and an O₃ cell."""
+    truth = air.weather_and_pollution(time)
+    seen = air.plantower(truth, noise) | air.nucleo(truth, noise)
+    seen["pm25_atm"] = 0.9 * seen["pm25_cf1"]
+    seen["pm10_cf1"] = seen["pm25_cf1"] * noise.normal(1.3, 0.05, len(time))
+    for electrode in ("we", "ae"):
+        seen[f"o3_{electrode}_mv"] = seen[f"no2_{electrode}_mv"] + noise.normal(20, 1, len(time))
+    return [seen[name].round(2) for name in FIELDS]
+
+
+def simulate(folder, nodes, days):
+    """Minutes of nodes in one air, hourly stations, and where they stand."""
     noise, names = np.random.default_rng(1), [f"n{number}" for number in range(nodes)]
     with (folder / "nodes.csv").open("w") as out:
-        write_header(out, ["node", "pm25_cf1", "temp_c", "rh_pct"])
+        write_header(out, ["node", *FIELDS])
         for day in range(days):
-            minutes = np.repeat(np.arange(START + day * DAY, START + (day + 1) * DAY, step), nodes)
-            seen, node = air.plantower(air.weather_and_pollution(minutes), noise), np.arange(len(minutes)) % nodes
-            write_rows(
-                out,
-                minutes,
-                [Categorical(node, names), *(seen[name].round(2) for name in ("pm25_cf1", "temp_c", "rh_pct"))],
-            )
+            minutes = np.repeat(np.arange(START + day * DAY, START + (day + 1) * DAY, MINUTE), nodes)
+            node = np.arange(len(minutes)) % nodes
+            write_rows(out, minutes, [Categorical(node, names), *signals(minutes, noise)])
     for name, stations in (("reference.csv", 1), ("stations.csv", STATIONS)):
         hours = np.repeat(np.arange(START, START + days * DAY, HOUR), stations)
         truth = air.weather_and_pollution(hours + HOUR // 2)["pm25"] * noise.normal(1, 0.05, len(hours))
@@ -44,31 +59,28 @@ def simulate(folder, nodes, days, step=MINUTE):
     (folder / "locations.csv").write_text("id,lat,lon\n" + "".join(places))
 
 
-def measure(folder, line):
+def measure(folder, line, env=None):
     """Seconds by the clock, and peak MiB."""
     began = time.perf_counter()
-    printed = subprocess.check_output([sys.executable, "-c", MEASURE, "aqgate", *line.split()], cwd=folder)
+    printed = subprocess.check_output([sys.executable, "-c", MEASURE, "aqgate", *line.split()], cwd=folder, env=env)
     return time.perf_counter() - began, float(printed.split()[-1])
 
 
 def on_files(nodes, days):
-    pair, network = (
-        "nodes.csv --reference reference.csv",
-        "nodes.csv --reference stations.csv --locations locations.csv",
-    )
-    until = format_time(START + min(days // 2, 28) * DAY)
+    train = "train nodes.csv --target pm25"
+    replay = "replay nodes.csv --out /dev/null"
+    until = format_time(START + 14 * DAY)
     lines = {
         "import": "import nodes.csv --out /dev/null",
-        "train on the first weeks": f"train {pair} --target pm25 --until {until} --out calibrations",
-        "train on all": f"train {pair} --target pm25 --out all",
-        "replay, stock": "replay nodes.csv --out /dev/null",
-        "replay, trained": "replay nodes.csv --models calibrations --out /dev/null",
-        "replay with light repair": f"replay {pair} --models calibrations --repair light --out /dev/null",
-        "evaluate": f"evaluate {pair} --target pm25 --models calibrations",
-        "evaluate --report": f"evaluate {pair} --target pm25 --models calibrations --report report.html",
-        "map train": f"map train {network} --out map",
-        "map predict": f"map predict {network} --model map --grid 500 --out map.csv",
-        "map evaluate": f"map evaluate {network} --kind default",
+        "train on two weeks": f"{train} --reference reference.csv --until {until} --out trained",
+        "train on all": f"{train} --reference reference.csv --out all",
+        "train --reference-node": f"{train} --reference-node n0 --models trained --out transferred",
+        "train --harmonise": f"{train} --harmonise --out harmonised",
+        "replay, stock": replay,
+        "replay, trained": f"{replay} --models trained",
+        "replay --reference, stock": f"{replay} --reference reference.csv",
+        "replay --reference, trained": f"{replay} --reference reference.csv --models trained",
+        "replay --remote, stock": f"{replay} --reference stations.csv --remote",
     }
     with rig_of(0) as rig:
         simulate(rig.folder, nodes, days)
@@ -76,24 +88,21 @@ def on_files(nodes, days):
             yield name, measure(rig.folder, line)
 
 
-def cpu_seconds(folder, line):
-    printed = subprocess.check_output([sys.executable, "-c", MEASURE, "aqgate", *line.split()], cwd=folder)
-    return float(printed.split()[-2])
-
-
-def cost_of_repair(nodes=3, days=270):
-    """The CPU time of `replay --reference` over that of a plain replay. The target is 5."""
-    print(f"\nRepair in replay, {nodes} hourly nodes for {days} days")
+def on_airnow(stations, days):
+    """A local server stands in for it, so the times leave the network out."""
+    places = np.random.default_rng(1).uniform((25, -125), (49, -67), (stations, 2)).round(4)
+    sites = {
+        f"{number:09}": {"SiteName": f"Site {number}", "Latitude": latitude, "Longitude": longitude, "PM25": 5}
+        for number, (latitude, longitude) in enumerate(places)
+    }
+    lines = {
+        "stations": "stations 39.74,-104.99 --radius 500",
+        "stations --out": f"stations airnow://000000001 --from {format_time(this_hour() - days * DAY)} --out city.csv",
+    }
     with rig_of(0) as rig:
-        simulate(rig.folder, nodes, days, HOUR)
-        until = format_time(START + 28 * DAY)
-        measure(rig.folder, f"train nodes.csv --reference reference.csv --target pm25 --until {until} --out trained")
-        for name, models in (("trained", "--models trained"), ("stock", "")):
-            line = f"replay nodes.csv {models} --out /dev/null"
-            plain = cpu_seconds(rig.folder, line)
-            for place, option in (("beside", ""), ("nearby", "--remote")):
-                repaired = cpu_seconds(rig.folder, f"{line} --reference reference.csv {option}")
-                print(f"{f'{name}, station {place}':28}{repaired / plain:6.1f} times a plain replay", flush=True)
+        server = AirNowServer(rig, sites, this_hour() - HOUR)
+        for name, line in lines.items():
+            yield name, measure(rig.folder, line, os.environ | {"AQGATE_AIRNOW_URL": server.url})
 
 
 def on_a_store(nodes, days):
@@ -119,17 +128,31 @@ def on_a_store(nodes, days):
             yield name, measure(rig.folder, line)
 
 
-def compare(title, part, small, large):
-    print(f"\n{title:28}" + "".join(f"{f'{nodes} nodes, {days} days':>24}" for nodes, days in (small, large)))
-    for (name, few), (_, many) in zip(part(*small), part(*large), strict=True):
-        print(f"{name:28}" + "".join(f"{seconds:13.2f} s{mib:5.0f} MiB" for seconds, mib in (few, many)), flush=True)
+def compare(title, part, *sizes):
+    """Prints a column for each size, which is a count and a number of days. Returns the most MiB of each."""
+    print(f"\n{title:28}" + "".join(f"{f'{count}, {days} days':>24}" for count, days in sizes))
+    rows = []
+    for results in zip(*(part(*size) for size in sizes), strict=True):
+        names, costs = zip(*results, strict=True)
+        print(f"{names[0]:28}" + "".join(f"{seconds:13.2f} s{mib:5.0f} MiB" for seconds, mib in costs), flush=True)
+        rows.append([mib for _, mib in costs])
+    return np.max(rows, axis=0)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=("store", "airnow", "files"))
+    only = parser.parse_args().only
+    if only in (None, "store"):
+        compare("Nodes in a store", on_a_store, (5, 3), (50, 30))
+    if only in (None, "airnow"):
+        compare("Stations at AirNow", on_airnow, (AIRNOW_SITES, 2), (AIRNOW_SITES, 20))
+    if only in (None, "files"):
+        _, of_a_year, _ = compare("Nodes in files", on_files, (10, 36), (10, 365), (100, 36))
+        print(f"The most memory on ten nodes: {of_a_year:.0f} MiB (target: under {MOST_MIB})")
+        return int(of_a_year >= MOST_MIB)
+    return 0
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--days", type=int, default=365)
-    parser.add_argument("--store-days", type=int, default=30)
-    options = parser.parse_args()
-    cost_of_repair()
-    compare("On a store", on_a_store, (5, 3), (50, options.store_days))
-    compare("On files", on_files, (5, 14), (50, options.days))
+    sys.exit(main())

@@ -10,7 +10,7 @@ import urllib.request
 
 import psutil
 
-from benchmarks.commands import simulate
+from benchmarks.commands import MOST_MIB, simulate
 from benchmarks.daemon import fill, rig_of
 from benchmarks.files import MEASURE, START
 from firmware_bridge.times import DAY, format_time
@@ -18,7 +18,6 @@ from tests.support.web import serve_page
 
 NODES = 10
 DAYS = (36, 365)
-MOST_MIB = 300
 VISITS = 10
 
 
