@@ -56,7 +56,8 @@ async def airnow_history(
                 f"AirNow lists no station {aqsid} in the {done + 1} hours before {format_time(hours[0] + HOUR)}; "
                 "`aqgate stations LAT,LON` finds ids, and --until chooses an earlier time"
             )
-    return StationHistory(values, f"{(agency or '')[:60]!r}, through AirNow")
+    credited = repr(agency[:60]) if agency else "the station's agency"
+    return StationHistory(values, f"{credited}, through AirNow")
 
 
 async def _airnow_row(base: Address, hour: Time, key: str) -> AirNowRow | None:

@@ -221,3 +221,9 @@ def test_check_tries_each_feed_without_filling_in(aqgate, rig, airnow, openaq, m
     assert "pm25, no2" in verdicts["hall"]
     assert "pm25 as 24-hour means" in verdicts["daily"]
     assert len(airnow.served) <= 6
+
+
+def test_an_agency_without_a_name_is_credited_in_words(aqgate, airnow):
+    airnow.sites["000000001"]["DataSource"] = ""
+    printed = aqgate("stations", "airnow://000000001", "--from", "2026-06-01", "--until", "2026-06-02", "--out", "-")
+    assert "Credit the station's agency, through AirNow." in printed.err
