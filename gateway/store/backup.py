@@ -7,7 +7,7 @@ from pathlib import Path
 
 from firmware_bridge.atomic import DRAFT_PREFIX, drafted
 from firmware_bridge.errors import InputError
-from firmware_bridge.progress import Progress
+from firmware_bridge.progress import Progress, counting
 from gateway.outputs import check_writable
 from gateway.store import queries, schema, segments
 from gateway.store.copies import check_log
@@ -89,8 +89,7 @@ def _salvage(state_dir: Path, draft: Path, progress: Progress) -> Findings:
 
 
 def _copy_segments(state_dir: Path, draft: Path, listed: list[Segment], progress: Progress) -> None:
-    for index, segment in enumerate(listed):
-        progress("copying", index / len(listed))
+    for segment in counting("copying", listed, progress):
         with suppress(FileNotFoundError):
             segments.path_of(draft, segment).write_bytes(read_tolerantly(segments.path_of(state_dir, segment)))
 

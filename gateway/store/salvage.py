@@ -74,7 +74,7 @@ class Salvage:
             records = [] if seqs else list(file.records(page))
             seqs += [record.rowid or 0 for record in records if _is_message(record)]
             if seqs:
-                middle = sorted(seqs)[(len(seqs) - 1) // 2]
+                middle = sorted(seqs)[(len(seqs) - 1) // 2]  # `statistics` would add to the daemon's memory
                 found.append(middle << 32 | page)
             else:
                 for record in records:

@@ -7,6 +7,7 @@ import numpy as np
 
 from firmware_bridge.block import Block
 from firmware_bridge.errors import InputError
+from firmware_bridge.progress import counting
 from firmware_bridge.recording import Windows
 from firmware_bridge.times import format_time
 from models.calibration.folder import Calibration, sha256
@@ -35,8 +36,7 @@ def fit(nodes: Windows, reference: Block, target: str, options: TrainOptions | N
     problems: dict[str, str] = {}
     of_all_nodes = checked_examples(nodes, reference, target, options, problems)
     calibrations = {}
-    for done, examples in enumerate(of_all_nodes):
-        options.progress("fitting", done / len(of_all_nodes))
+    for examples in counting("fitting", of_all_nodes, options.progress):
         with noting_refusal(problems, examples.node):
             calibrations[examples.node] = calibrate(with_borrowed(examples, of_all_nodes), options)
     calibrations |= _matched_to_golden(calibrations, of_all_nodes, reference, options)

@@ -88,7 +88,7 @@ class Connection:
         self._last_answer = self._loop.time()
         self._descriptor = -1
         self._flush_due = False
-        self._is_blocked = False  # the socket takes no more for now
+        self.is_congested = False  # the socket takes no more for now
         self._needs_subscriptions = False
         client = self._client = _FedClient(
             CallbackAPIVersion.VERSION2, broker.client_id, protocol=protocol, reconnect_on_failure=False
@@ -140,10 +140,6 @@ class Connection:
     def is_settled(self) -> bool:
         """Nothing waits to be sent or answered."""
         return not self._awaiting and not self._held_back and not self._outgoing
-
-    @property
-    def is_congested(self) -> bool:
-        return self._is_blocked
 
     async def until_lost(self) -> None:
         """Keeps the connection alive, and raises BrokerError when it ends."""
@@ -287,9 +283,9 @@ class Connection:
             return
         if self._outgoing:
             self._loop.add_writer(self._descriptor, self._flush)
-        elif self._is_blocked:
+        elif self.is_congested:
             self._loop.remove_writer(self._descriptor)
-        self._is_blocked = bool(self._outgoing)
+        self.is_congested = bool(self._outgoing)
 
     def _on_close(self, sock: socket.socket) -> None:
         """A write can fail before we have read why the broker hung up."""

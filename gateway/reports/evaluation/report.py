@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from firmware_bridge.means import COMPLETE_SHARE
+from firmware_bridge.progress import counting
 from gateway.offline.colocation_length import ByLength
 from gateway.offline.evaluating import AgainstReference, WithoutReference
 from gateway.reports import page
@@ -83,8 +84,7 @@ def _against_reference(result: AgainstReference) -> Iterator[Html]:
         yield linked(tables.compared(result.comparison))
     if result.by_length:
         yield from _by_length(result.by_length, evaluation)
-    for place, uses in enumerate(nodes):
-        show_progress("drawing", place / len(nodes))
+    for uses in counting("drawing", nodes, show_progress):
         yield from _node_section(uses, anchors[uses.node.name], label)
     yield page.heading("Method")
     yield page.facts(_method(evaluation))
@@ -218,8 +218,7 @@ def _without_reference(result: WithoutReference) -> Iterator[Html]:
     yield page.table(replace(tables.likeness(found), anchors=anchors))
     yield page.table(tables.between_units(result.agreement, result.target, len(found.nodes), PLAIN_OUTPUTS))
     pairs_of = {pairs.node: pairs for pairs in found.nodes}
-    for place, (node, anchor) in enumerate(anchors.items()):
-        show_progress("drawing", place / len(anchors))
+    for node, anchor in counting("drawing", anchors.items(), show_progress):
         yield page.heading(f"Node “{node}”", anchor)
         yield figures.against_the_median(found, pairs_of[node], LABELS[result.target])
     yield page.heading("Method")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.means import COMPLETE_SHARE
+from firmware_bridge.progress import counting
 from firmware_bridge.times import DAY, EVER, Period
 from gateway.reports import page
 from gateway.reports.page import Conclusion, Html, time_text
@@ -39,8 +40,7 @@ def period_report(record: Record, request: ReportRequest) -> PeriodReport:
     parts.append(page.contents(anchors | {"How to read this": "method"}))
     for target, pollutants in by_target(nodes).items():
         parts += _against_limits(target, pollutants, anchors, days)
-    for number, node in enumerate(nodes):
-        show_progress("drawing", number / len(nodes))
+    for node in counting("drawing", nodes, show_progress):
         parts += node_section(node, anchors[node.name], days, record)
     show_progress("", 1)
     parts += [page.heading("How to read this", "method"), page.facts(_method(record, request))]

@@ -67,13 +67,14 @@ def _of_group(
     uncleaned = list(build_examples(without(nodes, options.excluded), truth, target, chosen, periods, options))
 
     # A faulty period also lingers in the history of later examples, so they are built again without it.
-    faulty = {examples.node: _faulty_periods(examples) for examples in uncleaned}
-    healthy = uncleaned
+    healthy = [cleaned(examples) for examples in uncleaned]
+    faulty = {whole.node: _faulty_periods(whole, kept) for whole, kept in zip(uncleaned, healthy, strict=True)}
     if any(faulty.values()):
         unwanted = {node: [*options.excluded.get(node, ()), *its] for node, its in faulty.items()}
-        healthy = list(build_examples(without(nodes, unwanted), truth, target, chosen, periods, options))
+        rebuilt = build_examples(without(nodes, unwanted), truth, target, chosen, periods, options)
+        healthy = [cleaned(examples) for examples in rebuilt]
 
-    for whole, examples in zip(uncleaned, map(cleaned, healthy), strict=True):
+    for whole, examples in zip(uncleaned, healthy, strict=True):
         with noting_refusal(problems, examples.node):
             overlap.check_amount(examples, nodes.for_nodes([examples.node]), reference)
             warnings = list(overlap.check_lag(whole)) if options.check_lag else []
@@ -83,9 +84,9 @@ def _of_group(
             yield examples
 
 
-def _faulty_periods(examples: Examples) -> list[Period]:
-    starts = np.setdiff1d(examples.time, cleaned(examples).time)
-    return [Period(start, start + examples.averaging) for start in starts]
+def _faulty_periods(whole: Examples, kept: Examples) -> list[Period]:
+    starts = np.setdiff1d(whole.time, kept.time)
+    return [Period(start, start + whole.averaging) for start in starts]
 
 
 def _fields(nodes: Block, row: int) -> list[str]:

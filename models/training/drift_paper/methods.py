@@ -10,6 +10,7 @@ from firmware_bridge.arrays import median
 from firmware_bridge.block import Block, Floats, Ints, join
 from firmware_bridge.errors import InputError
 from firmware_bridge.means import coarsen, every, whole_periods
+from firmware_bridge.progress import counting
 from firmware_bridge.recording import Recording, Windows, in_pieces
 from firmware_bridge.reference import ReferenceValue, station_of_each
 from firmware_bridge.times import EVER, HOUR, WEEK, Period, Time
@@ -89,9 +90,7 @@ class Paper:
         return Period(self.alert - WEEK, self.alert)
 
     def _counting(self, task: str, nodes: Collection[str]) -> Iterator[str]:
-        for done, node in enumerate(nodes):
-            self.options.progress(task, done / len(nodes))
-            yield node
+        yield from counting(task, nodes, self.options.progress)
         self.options.progress("", 1)
 
     def _colocated(self, nodes: Windows, options: TrainOptions) -> dict[str, Calibration]:
