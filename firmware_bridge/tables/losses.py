@@ -18,8 +18,8 @@ class Losses:
         return [f"{what}: {count:,}{self._examples[what]}" for what, count in self._counts.items()]
 
 
-def listing(names: Sequence[str], most: int = 8) -> str:
+def listing(names: Sequence[str], most: int = 8, longest: int = 60) -> str:
     """A file's or a node's text is shown without control characters, which a terminal would obey."""
-    shown = ["".join(filter(str.isprintable, name))[:60] for name in names[:most]]
+    shown = ["".join(filter(str.isprintable, name))[:longest] for name in names[:most]]
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(shown) + rest

@@ -117,9 +117,9 @@ class Port:
             return self.failure
         if unknown := self._unknown_particle_keys():
             masses = [key for key in unknown if not is_other_quantity(key)]
-            example = listing(masses) if len(masses) == 1 else "<its key>"
+            example = _shown(masses) if len(masses) == 1 else "<its key>"
             return (
-                f"its particle sensor is not recognised ({listing(unknown)}); "
+                f"its particle sensor is not recognised ({_shown(unknown)}); "
                 f"name the key that holds PM2.5 in µg/m³, as in {setting}FIELDS__PM25_RAW={example}"
             )
         if self.fields and not self.is_understood:
@@ -188,7 +188,7 @@ class Port:
         """Name the numbers that give no known field, each with the setting that would map it."""
         setting = f"AQGATE_NODES__{self.spec.name.upper()}__FIELDS__"
         lines = [
-            f"\n  {'left out' if is_dropped else 'passed on'}: {setting}{field.upper()}={listing([source])}"
+            f"\n  {'left out' if is_dropped else 'passed on'}: {setting}{field.upper()}={_shown([source])}"
             for field, source, is_dropped in self.decoder.unmapped.values()
         ]
         return f"some of its keys are not mapped; these settings would map them:{''.join(lines)}" if lines else ""
@@ -200,3 +200,8 @@ class Port:
         if any(senses("pm25", field) for field in fields):
             return []
         return [key for key in self.decoder.unmapped if speaks_of_particles(key)]
+
+
+def _shown(keys: list[str]) -> str:
+    """More than of a file's names, since a key is to be pasted into a setting."""
+    return listing(keys, most=12, longest=80)

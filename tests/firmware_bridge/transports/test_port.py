@@ -33,3 +33,10 @@ def test_a_flood_is_dropped_and_the_next_line_is_read():
     assert port.decoder.complaint == "it floods its port"
     port.received(line)
     assert port.samples == 1
+
+
+def test_a_long_key_is_suggested_whole():
+    key = "outdoor_station_behind_the_old_school_building_north_side.Dust_level"
+    port = Port(SPEC, lambda _: None)
+    port.received(f'{{"{key}": 7, "temp_c": 20}}\n'.encode())
+    assert port.diagnosis().endswith(f"FIELDS__PM25_RAW={key}")
