@@ -49,9 +49,15 @@ def test_a_node_that_has_run_for_weeks_learns_from_a_new_feed_and_keeps_its_peak
     assert estimate["white"] < 0.55 * PEAK
     # Twenty daily means teach less than their hours. Taken for hours, they would leave the peak at half its height.
     assert {"airnow": 0.85, "openaq": 0.7}[service] * PEAK < estimate["value"] < 1.1 * PEAK
+
+    def stored_values():
+        with queries.opened(rig.state) as database:
+            return [value for value in references.between(database, 0, day(AGE)) if not np.isnan(value.ugm3)]
+
+    # The newest hours come first, so the node can be repaired while the oldest are still being fetched.
+    rig.until(lambda: len(stored_values()) >= 24 * AGE - 1)
     assert rig.stop() == 0
-    with queries.opened(rig.state) as database:
-        stored = [value for value in references.between(database, 0, day(AGE)) if not np.isnan(value.ugm3)]
+    stored = stored_values()
     assert len(stored) >= 24 * AGE - 1
     assert {value.end - value.start for value in stored} == {{"airnow": HOUR, "openaq": DAY}[service]}
     assert not rig.events(cause="feed_down")
